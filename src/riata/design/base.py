@@ -1,0 +1,78 @@
+"""What the solver may ask of a storage."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from riata import checks
+from riata.arrays import Floats, Indices
+from riata.design.columns import Columns
+from riata.errors import InputError
+from riata.workers import Workers
+
+
+class Scan(NamedTuple):
+    """Products of k residuals with all p standardised columns: each is `values · unit`, give or take `error`."""
+
+    values: Floats  # k × p
+    unit: Floats  # p
+    error: Floats  # p
+
+
+class Design(ABC):
+    is_sparse: ClassVar[bool]
+
+    def __init__(self, shape: tuple[int, ...], nbytes: int, workers: Workers) -> None:
+        self.n_rows, self.n_columns = shape
+        self.nbytes = nbytes
+        self.workers = workers
+
+    @abstractmethod
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance of each column, under weights that sum to 1.
+
+        A column that is constant on the rows of positive weight has a variance of exactly 0.
+        """
+
+    @abstractmethod
+    def row(self, index: int) -> Floats:
+        """One row, as a dense vector."""
+
+    @abstractmethod
+    def columns(
+        self,
+        index: Indices,
+        centre: Floats,
+        scale: Floats | None,
+        *,
+        rows: Indices | None = None,
+        once: bool = False,
+        replacing: Columns | None = None,
+    ) -> Columns:
+        """A column of ones, then (X[rows, index] − centre) / scale.
+
+        Columns that are read only `once` are not worth a copy. `replacing` hands over columns with the same centres
+        and scales, whose memory may be reused.
+        """
+
+    @abstractmethod
+    def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
+        """The products of each row of `residuals` with all standardised columns, as fast as a known error allows."""
+
+    def prepare_scans(self, centred: bool) -> None:  # noqa: B027 (most storages need no preparation)
+        """Announces that many scans will follow."""
+
+    @abstractmethod
+    def times(self, index: Indices, coefs: Floats) -> Floats:
+        """X[:, index] @ coefs."""
+
+    @abstractmethod
+    def first_unusable(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first entry that is not finite, or is too large."""
+
+    def require_usable(self, names: Sequence[str]) -> None:
+        if found := self.first_unusable():
+            row, column, value = found
+            raise InputError(f"X has {checks.describe(value)} in column {column} ({names[column]!r}), row {row}")

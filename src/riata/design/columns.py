@@ -1,0 +1,190 @@
+"""Chosen, standardised columns of X, read in blocks of rows. Position 0 is always a column of ones."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Floats, Indices, spans
+from riata.workers import Workers
+
+BLOCK_ENTRIES = 1 << 18  # 2 MB, so that a block is still in cache for its second product
+LEAST_BLOCK_ROWS = 256
+# Centring after multiplying loses the digits of mean / deviation, so it is done only up to this ratio.
+SAFE_SHIFT = 30.0
+
+
+class Block(ABC):
+    """A matrix Z in memory, n × m."""
+
+    @abstractmethod
+    def times(self, points: Floats) -> Floats:
+        """Z times each row of `points`: k × n."""
+
+    @abstractmethod
+    def transposed_times(self, residuals: Floats) -> Floats:
+        """Zᵀ times each row of `residuals`: k × m."""
+
+    @abstractmethod
+    def transposed(self) -> Floats:
+        """Zᵀ as a dense array."""
+
+    def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
+        """Zᵀ·diag(weights)·Z, or just its rows `slots`."""
+        array = self.transposed()
+        if slots is not None:
+            return (array[slots] * weights) @ array.T
+        if weights.min() == weights.max():
+            product = array @ array.T
+            product *= weights[0]
+            return product
+        array = array * np.sqrt(weights)
+        return array @ array.T
+
+    def row_gram(self, weights: Floats) -> Floats:
+        """Z·diag(weights)·Zᵀ."""
+        array = self.transposed()
+        if weights.min() < 0:
+            return (array.T * weights) @ array
+        array = array.T * np.sqrt(weights)
+        return array @ array.T
+
+
+@dataclass
+class ExplicitBlock(Block):
+    array: Floats  # Zᵀ
+
+    def times(self, points: Floats) -> Floats:
+        return points @ self.array
+
+    def transposed_times(self, residuals: Floats) -> Floats:
+        return (self.array @ residuals.T).T
+
+    def transposed(self) -> Floats:
+        return self.array
+
+
+@dataclass
+class ShiftedBlock(Block):
+    """Columns as they are stored, standardised around each product."""
+
+    values: Any  # the transpose, without the ones
+    centre: Floats
+    factor: Floats
+
+    def times(self, points: Floats) -> Floats:
+        coefs = points[:, 1:] * self.factor
+        products: Floats = np.ascontiguousarray(coefs @ self.values)
+        products += (points[:, 0] - coefs @ self.centre)[:, None]
+        return products
+
+    def transposed_times(self, residuals: Floats) -> Floats:
+        out = np.empty((len(residuals), 1 + len(self.centre)))
+        out[:, 0] = residuals.sum(axis=1)
+        out[:, 1:] = (self.raw_products(residuals) - out[:, :1] * self.centre) * self.factor
+        return out
+
+    def raw_products(self, residuals: Floats) -> Floats:
+        products: Floats = residuals @ self.values.T
+        return products
+
+    def dense_values(self) -> Floats:
+        values: Floats = self.values
+        return values
+
+    def transposed(self) -> Floats:
+        values = self.dense_values()
+        out = np.empty_like(values, shape=(1 + len(values), values.shape[1]))
+        out[0] = 1
+        np.subtract(values, self.centre[:, None], out=out[1:])
+        out[1:] *= self.factor[:, None]
+        return out
+
+
+@dataclass
+class SplitBlock(Block):
+    """A block too wide to copy, read in runs of columns. Each run comes with a column of ones of its own."""
+
+    runs: list[slice]
+    read: Callable[[slice], Block]
+    workers: Workers
+
+    def _sum(self, product: Callable[[Block, Floats], Floats], values: Floats, result_bytes: int) -> Floats:
+        """Adds up `product` over the runs, each with its share of `values`. Only the first counts its ones."""
+
+        def part(run: slice) -> Floats:
+            share = values[..., run.start : run.stop + 1].copy()
+            share[..., 0] *= run.start == 0
+            return product(self.read(run), share)
+
+        total: Floats = self.workers.sum(part, self.runs, result_bytes)
+        return total
+
+    def times(self, points: Floats) -> Floats:
+        return self._sum(lambda block, share: block.times(share), points, 1)
+
+    def row_gram(self, weights: Floats) -> Floats:
+        return self._sum(lambda block, share: block.row_gram(share), weights, 8 << 20)
+
+    def transposed_times(self, residuals: Floats) -> Floats:
+        out = np.empty((len(residuals), 1 + self.runs[-1].stop))
+        out[:, 0] = residuals.sum(axis=1)
+
+        def fill(run: slice) -> None:
+            out[:, 1:][:, run] = self.read(run).transposed_times(residuals)[:, 1:]
+
+        self.workers.map(fill, self.runs)
+        return out
+
+    def transposed(self) -> Floats:
+        return np.vstack([self.read(run).transposed()[run.start > 0 :] for run in self.runs])
+
+
+@dataclass
+class Columns:
+    """Products with Z, summed over blocks of rows on all threads."""
+
+    index: Indices
+    n_rows: int
+    workers: Workers
+    read: Callable[[slice], Block]
+    block_rows: int
+    whole: Block | None = None
+    """All rows at once, if they are in memory."""
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.index)
+
+    def parts(self, least_rows: int = 0) -> list[slice]:
+        return spans(self.n_rows, max(self.block_rows, least_rows))
+
+    def all_rows(self) -> Block:
+        return self.whole or self.read(slice(0, self.n_rows))
+
+    def times(self, points: Floats) -> Floats:
+        products = self.workers.map(lambda rows: self.read(rows).times(points), self.parts())
+        return products[0] if len(products) == 1 else np.hstack(products)
+
+    def transposed_times(self, residuals: Floats) -> Floats:
+        def part(rows: slice) -> Floats:
+            return self.read(rows).transposed_times(residuals[:, rows])
+
+        total: Floats = self.workers.sum(part, self.parts(), 8 * len(residuals) * self.width)
+        return total
+
+    def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
+        def part(rows: slice) -> Floats:
+            return self.read(rows).gram(weights[rows], slots)
+
+        height = self.width if slots is None else len(slots)
+        total: Floats = self.workers.sum(part, self.gram_parts(height), 8 * height * self.width)
+        return total
+
+    def gram_parts(self, height: int) -> list[slice]:
+        """Blocks deep enough that forming their products takes longer than adding them up."""
+        return self.parts(min(height, 1 + self.n_rows // 2, 2048))

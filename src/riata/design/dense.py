@@ -1,0 +1,182 @@
+"""NumPy arrays of any order and real dtype, memory maps among them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from riata import checks
+from riata.arrays import Array, Floats, Indices, read_only, spans
+from riata.design.base import Design, Scan
+from riata.design.columns import (
+    BLOCK_ENTRIES,
+    LEAST_BLOCK_ROWS,
+    SAFE_SHIFT,
+    Block,
+    Columns,
+    ExplicitBlock,
+    ShiftedBlock,
+    SplitBlock,
+)
+from riata.design.sketch import Sketch
+from riata.kernels import dense as kernels
+from riata.workers import Workers
+
+_ALWAYS_COPIED_BYTES = 4 << 20
+_COPY_BUDGET_BYTES = 96 << 20
+_TASK_ENTRIES = 1 << 20
+
+
+@dataclass
+class _CopiedColumns(Columns):
+    buffer: Floats | None = None  # with room for more columns
+
+
+class DenseDesign(Design):
+    is_sparse = False
+
+    def __init__(self, X: Array, workers: Workers) -> None:
+        if X.dtype == np.float16 or X.dtype.itemsize > 8 or not X.dtype.isnative or not X.flags.aligned:
+            with np.errstate(over="ignore"):  # Numba cannot read these
+                X = X.astype(np.float32 if X.dtype == np.float16 else float)
+        super().__init__(X.shape, X.nbytes, workers)
+        self._X = read_only(X)
+        self._by_rows = X.flags.c_contiguous or (not X.flags.f_contiguous and abs(X.strides[0]) > abs(X.strides[1]))
+        self._sketch: Sketch | None = None
+        self._plain_moments: tuple[Floats, Floats] | None = None
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        # Sums about an actual row keep their digits under a large mean, and are exactly 0 for a constant.
+        pivot = self.row(int(weights.argmax()))
+        sums = np.zeros((2, self.n_columns))
+
+        def of_rows(rows: slice) -> Floats:
+            part = np.zeros_like(sums)
+            kernels.sums_by_rows(self._X[rows], 0, weights[rows], pivot, *part)
+            return part
+
+        def of_columns(span: slice) -> None:
+            kernel, X = (kernels.sums_by_rows, self._X) if self._by_rows else (kernels.sums_by_columns, self._X.T)
+            kernel(X, span.start, weights, pivot[span], sums[0, span], sums[1, span])
+
+        if self._by_rows and self.n_rows > self.n_columns:
+            sums = self.workers.sum(of_rows, spans(self.n_rows, _TASK_ENTRIES // self.n_columns))
+        else:
+            self.workers.map(of_columns, spans(self.n_columns, max(_TASK_ENTRIES // self.n_rows, 1024 * self._by_rows)))
+        moments = pivot + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0)
+        if weights.min() == weights.max():
+            self._plain_moments = moments
+        return moments
+
+    def row(self, index: int) -> Floats:
+        return self._X[index].astype(float)
+
+    def columns(
+        self,
+        index: Indices,
+        centre: Floats,
+        scale: Floats | None,
+        *,
+        rows: Indices | None = None,
+        once: bool = False,
+        replacing: Columns | None = None,
+    ) -> Columns:
+        width, n_rows = 1 + len(index), self.n_rows if rows is None else len(rows)
+        factor = np.ones(len(index)) if scale is None else 1 / scale
+        block_rows = max(BLOCK_ENTRIES // width, LEAST_BLOCK_ROWS)
+        size = 8 * width * n_rows
+
+        in_place = size > _ALWAYS_COPIED_BYTES and rows is None and scale is not None
+        in_place = in_place and self._can_view(index, centre * factor)
+
+        def read(part: slice, run: slice = slice(None)) -> Block:
+            if in_place:
+                return ShiftedBlock(self._X[part, run].T, centre[run], factor[run])
+            chosen = np.arange(part.start, part.stop) if rows is None else rows[part]
+            out = np.empty((1 + len(index[run]), len(chosen)))
+            out[0] = 1
+            self._gather(chosen, index[run], centre[run], factor[run], np.arange(1, len(out)), out)
+            return ExplicitBlock(out)
+
+        if in_place or once or rows is not None or size > max(_COPY_BUDGET_BYTES, self.nbytes // 8):
+            if width <= 2 * n_rows or width * n_rows <= BLOCK_ENTRIES:
+                return Columns(index, n_rows, self.workers, read, block_rows)
+            runs = spans(len(index), max(BLOCK_ENTRIES // n_rows, 512))
+            return Columns(
+                index, n_rows, self.workers, lambda part: SplitBlock(runs, partial(read, part), self.workers), n_rows
+            )
+        buffer, stale = self._recycle(replacing, index)
+
+        def fill(span: slice) -> None:
+            fresh = stale[span]
+            self._gather(np.arange(n_rows), index[fresh], centre[fresh], factor[fresh], 1 + fresh, buffer)
+
+        self.workers.map(fill, spans(len(stale), max(BLOCK_ENTRIES // n_rows, 16)))
+        array = buffer[:width]
+        return _CopiedColumns(
+            index,
+            n_rows,
+            self.workers,
+            lambda part: ExplicitBlock(array[:, part]),
+            block_rows,
+            ExplicitBlock(array),
+            buffer,
+        )
+
+    def _can_view(self, index: Indices, relative_centre: Floats) -> bool:
+        """Whether BLAS can work on X itself."""
+        if len(index) != self.n_columns or self._X.dtype != np.float64 or self._X.itemsize not in self._X.strides:
+            return False
+        return bool(np.abs(relative_centre).max() <= SAFE_SHIFT and (np.diff(index) == 1).all())
+
+    def _recycle(self, old: Columns | None, index: Indices) -> tuple[Floats, Indices]:
+        """A buffer for the ones and `index`, and the positions in `index` that it does not hold yet."""
+        held, stale = np.ones((1, self.n_rows)), np.ones(len(index), bool)
+        if isinstance(old, _CopiedColumns) and old.buffer is not None and len(old.index) <= len(index):
+            held, stale[: len(old.index)] = old.buffer, old.index != index[: len(old.index)]
+        if len(held) > len(index):
+            return held, stale.nonzero()[0]
+        spare = 0 if len(index) == self.n_columns else min(len(index), _ALWAYS_COPIED_BYTES // (2 * self.n_rows))
+        buffer = np.empty((1 + len(index) + spare, self.n_rows))
+        kept = 1 if old is None else min(len(held), old.width)
+        buffer[:kept] = held[:kept]
+        return buffer, stale.nonzero()[0]
+
+    def _gather(
+        self, rows: Indices, index: Indices, centre: Floats, factor: Floats, slots: Indices, out: Floats
+    ) -> None:
+        kernels.gather(self._X, rows, index, centre, factor, slots, 32 if self._by_rows else max(len(rows), 1), out)
+
+    def prepare_scans(self, centred: bool) -> None:
+        # With many more rows than columns, λ gets too small beside the sketch's error for it to rule anything out.
+        if self._sketch is None and self.n_columns >= self.n_rows:
+            mean, variance = self._plain_moments or self.moments(np.full(self.n_rows, 1 / self.n_rows))
+            centre, square = (mean, variance) if centred else (np.zeros_like(mean), variance + mean * mean)
+            self._sketch = Sketch(self._X, self._by_rows, centre, np.sqrt(square * self.n_rows), self.workers)
+
+    def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
+        if self._sketch is not None:
+            return self._sketch.scan(residuals, centre, scale)
+        products = self.columns(np.arange(self.n_columns), centre, scale, once=True).transposed_times(residuals)
+        return Scan(products[:, 1:], np.ones(self.n_columns), np.zeros(self.n_columns))
+
+    def times(self, index: Indices, coefs: Floats) -> Floats:
+        chosen = slice(None) if len(index) == self.n_columns else index
+        out = np.empty((self.n_rows, coefs.shape[1]))
+        for rows in self._row_spans():
+            np.matmul(self._X[rows, chosen], coefs, out=out[rows])
+        return out
+
+    def first_unusable(self) -> tuple[int, int, float] | None:
+        if self._X.dtype.kind != "f" or self.n_rows == 0:
+            return None
+        if max(float(self._X.max()), -float(self._X.min())) <= checks.LARGEST:
+            return None
+        rows = next(rows for rows in self._row_spans() if checks.unusable(self._X[rows]).any())
+        row, column = np.argwhere(checks.unusable(self._X[rows]))[0].tolist()
+        return rows.start + row, column, float(self._X[rows.start + row, column])
+
+    def _row_spans(self) -> list[slice]:
+        return spans(self.n_rows, max(BLOCK_ENTRIES // self.n_columns, 16))

@@ -1,0 +1,73 @@
+"""Means and covariances of the columns and a response, which is all that least squares needs of tall data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from riata.arrays import Floats, Indices
+from riata.design.base import Design
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The last variable is the response. The mean is `pivot + excess`, kept apart so that a large one loses nothing."""
+
+    weight: float
+    pivot: Floats
+    excess: Floats
+    covariance: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.pivot + self.excess
+
+    @classmethod
+    def of(cls, design: Design, y: Floats, weights: Floats, rows: Indices | None = None) -> Moments:
+        """Reads `rows` once. Their weights need not sum to 1."""
+        if not weights.all():
+            rows = weights.nonzero()[0] if rows is None else rows[weights[rows] > 0]
+        if rows is not None:
+            y, weights = y[rows], weights[rows]
+        heaviest = int(weights.argmax())
+        pivot = np.append(design.row(heaviest if rows is None else rows[heaviest]), y[heaviest])
+        y = y - pivot[-1]
+        columns = design.columns(np.arange(design.n_columns), pivot[:-1], None, rows=rows, once=True)
+
+        def products(part: slice) -> Floats:
+            block = columns.read(part)
+            out = np.empty((columns.width + 1, columns.width + 1))
+            out[:-1, :-1] = block.gram(weights[part])
+            weighted = weights[part] * y[part]
+            out[-1, :-1] = out[:-1, -1] = block.transposed_times(weighted[None])[0]
+            out[-1, -1] = weighted @ y[part]
+            return out
+
+        sums = design.workers.sum(products, columns.gram_parts(columns.width), 8 * columns.width**2)
+        weight = float(sums[0, 0])
+        sums /= weight
+        excess, covariance = sums[0, 1:], sums[1:, 1:]
+        covariance -= np.outer(excess, excess)
+        return cls(weight, pivot, excess, covariance)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Moments]) -> Moments:
+        """The moments of disjoint sets of rows together. Only sums of positive terms occur, so nothing cancels."""
+        weights = np.array([part.weight for part in parts])
+        shares = weights / weights.sum()
+        pivot = parts[int(weights.argmax())].pivot
+        means = np.array([part.pivot - pivot + part.excess for part in parts])
+        excess = shares @ means
+        spread = (means - excess) * np.sqrt(shares)[:, None]
+        covariance = spread.T @ spread
+        for share, part in zip(shares, parts, strict=True):
+            covariance += share * part.covariance
+        return cls(float(weights.sum()), pivot, excess, covariance)
+
+    def mean_squared_errors(self, centre: Floats, levels: Floats, coefs: Floats) -> Floats:
+        """Of the predictions `levels[k] + (x − centre) @ coefs[k]`, with the response's centre last in `centre`."""
+        directions = np.hstack([coefs, np.full((len(coefs), 1), -1.0)])
+        bias = levels + directions @ (self.pivot - centre + self.excess)
+        return np.maximum(np.vecdot(directions @ self.covariance, directions), 0) + bias * bias

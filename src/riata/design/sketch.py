@@ -1,0 +1,62 @@
+"""A 16-bit copy of a wide matrix, for ruling out most columns at a quarter of the cost.
+
+Each column and each residual is scaled to a length just under 2¹⁵ and rounded. By Cauchy and Schwarz no product then
+overflows 32 bits, so the sums are exact, and the rounding moves each by a known amount at most.
+"""
+
+import math
+
+import numpy as np
+
+from riata.arrays import Array, Floats, spans
+from riata.design.base import Scan
+from riata.kernels import dense as kernels
+from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS
+from riata.workers import Workers
+
+_TASK_ENTRIES = 1 << 20
+
+
+class Sketch:
+    def __init__(self, X: Array, by_rows: bool, centre: Floats, lengths: Floats, workers: Workers) -> None:
+        """`lengths` are the Euclidean norms of the columns of X − centre."""
+        n, p = X.shape
+        self._centre, self._workers = centre, workers
+        self._length = 32767 - math.sqrt(n)
+        self._slack = 1.01 * (self._length * math.sqrt(n) + n / 4)  # each vector is off by at most √n / 2
+        self._units = lengths / self._length
+        self._tiles = np.empty((-(-p // TILE_COLUMNS), -(-n // 2), TILE_COLUMNS), np.int32)
+        self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), 16))
+        factor = np.divide(1, self._units, out=np.zeros(p), where=lengths > 0)
+
+        def pack(tiles: slice) -> None:
+            columns = slice(tiles.start * TILE_COLUMNS, tiles.stop * TILE_COLUMNS)
+            kernel, source = (kernels.pack_by_rows, X) if by_rows else (kernels.pack_by_columns, X.T)
+            work = np.zeros(2 * (columns.stop - columns.start if by_rows else self._tiles.shape[1]), np.int16)
+            kernel(source, columns.start, centre[columns], factor[columns], work, self._tiles[tiles])
+
+        workers.map(pack, self._tasks)
+
+    def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
+        (count, n), pairs = residuals.shape, self._tiles.shape[1]
+        groups = -(-count // TILE_RESIDUALS)
+        peak = np.abs(residuals).max() or 1.0
+        residuals = residuals / peak
+        lengths = np.maximum(np.sqrt(np.vecdot(residuals, residuals)), 1e-150)
+        longest = lengths.max()
+        rounded = np.zeros((groups * TILE_RESIDUALS, 2 * pairs), np.int16)
+        rounded[:count, :n] = np.rint(residuals * (self._length / lengths)[:, None])
+        packed = rounded.view(np.int32).reshape(groups, TILE_RESIDUALS, pairs).transpose(0, 2, 1).copy()
+        shares = np.zeros(len(rounded), np.float32)
+        shares[:count] = lengths / longest
+        out = np.empty((len(rounded), len(self._tiles) * TILE_COLUMNS), np.float32)
+
+        def multiply(tiles: slice) -> None:
+            work = np.empty((TILE_RESIDUALS, TILE_COLUMNS), np.int32)
+            kernels.packed_products(self._tiles, tiles.start, tiles.stop, packed, shares, work, out)
+
+        self._workers.map(multiply, self._tasks)
+        unit = self._units * (peak * longest / self._length) / scale
+        # A fold's centre differs from the sketch's, which matters only as far as the residuals fail to sum to 0.
+        drift = np.abs(centre - self._centre) * (peak * np.abs(residuals.sum(axis=1)).max()) / scale
+        return Scan(out[:count, : len(scale)], unit, self._slack * unit + drift)

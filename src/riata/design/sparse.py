@@ -1,0 +1,186 @@
+"""SciPy sparse matrices. Centring is applied around each product, so the zeros stay zeros."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riata import checks
+from riata.arrays import EPSILON, Floats, Indices, read_only, spans
+from riata.design.base import Design, Scan
+from riata.design.columns import BLOCK_ENTRIES, SAFE_SHIFT, Columns, ShiftedBlock
+from riata.kernels import sparse as kernels
+from riata.kernels.simd import LANES
+from riata.workers import Workers
+
+_BLOCK_ROWS = 1 << 16
+_TASK_ENTRIES = 1 << 17
+_DENSITY_FOR_BLAS = 0.05  # from here, a Gram matrix is quicker from small dense blocks
+
+
+@dataclass
+class SparseBlock(ShiftedBlock):
+    """`values` is in CSR form, so each column of Z is contiguous."""
+
+    workers: Workers
+
+    @cached_property
+    def compressed(self) -> kernels.Compressed:
+        matrix = self.values
+        rows = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+        return kernels.Compressed(matrix.indptr.astype(np.int64), read_only(rows), read_only(matrix.data))
+
+    @cached_property
+    def tasks(self) -> list[slice]:
+        """Runs of columns with about equally many entries."""
+        starts = self.compressed.starts
+        cuts = np.searchsorted(starts, np.arange(_TASK_ENTRIES, starts[-1], _TASK_ENTRIES)).tolist()
+        return [slice(first, last) for first, last in pairwise([0, *cuts, len(starts) - 1])]
+
+    def raw_products(self, residuals: Floats) -> Floats:
+        out = np.empty((len(residuals), len(self.centre)))
+        table = np.zeros((residuals.shape[1], LANES))
+        for start in range(0, len(residuals), LANES):
+            target = out[start : start + LANES]
+            table[:, : len(target)] = residuals[start : start + LANES].T
+
+            def multiply(span: slice, target: Floats = target) -> None:
+                kernels.products(self.compressed, span.start, span.stop, table, np.empty(LANES), target)
+
+            self.workers.map(multiply, self.tasks)
+        return out
+
+    def dense_values(self) -> Floats:
+        values: Floats = self.values.toarray()
+        return values
+
+    def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
+        count, n = self.values.shape
+        if self.values.nnz > _DENSITY_FOR_BLAS * count * n:
+            by_rows = self.values.tocsc()
+            parts = spans(n, max(BLOCK_ENTRIES // count, min(count, 512)))
+            total: Floats = sum(  # type: ignore[assignment]
+                ShiftedBlock(by_rows[:, rows].toarray(), self.centre, self.factor).gram(weights[rows], slots)
+                for rows in parts
+            )
+            return total
+        slots = np.arange(1 + count) if slots is None else slots
+        chosen = slots[slots > 0] - 1
+        weighted = self.values[chosen]
+        weighted.data = weighted.data * weights[weighted.indices]
+        sums = self.values @ weights
+        centred_sums = sums - weights.sum() * self.centre
+        products = (weighted @ self.values.T).toarray()
+        products -= np.outer(sums[chosen], self.centre)
+        products -= np.outer(self.centre[chosen], centred_sums)
+        products *= self.factor
+        products *= self.factor[chosen, None]
+        top = np.append(weights.sum(), centred_sums * self.factor)
+        out = np.empty((len(slots), 1 + count))
+        out[:, 0], out[slots == 0], out[slots > 0, 1:] = top[slots], top, products
+        return out
+
+    def row_gram(self, weights: Floats) -> Floats:
+        scaled = weights[1:] * self.factor**2
+        out: Floats = (self.values.T @ (sparse.diags_array(scaled) @ self.values)).toarray()
+        mixed = (scaled * self.centre) @ self.values
+        out -= mixed + mixed[:, None] - (weights[0] + scaled @ self.centre**2)
+        return out
+
+
+class SparseDesign(Design):
+    is_sparse = True
+
+    def __init__(self, X: Any, workers: Workers) -> None:
+        super().__init__(X.shape, 12 * X.nnz, workers)
+        self._given = X if X.format in ("csr", "csc") else sparse.csc_array(X.astype(float))
+
+    @cached_property
+    def _all(self) -> SparseBlock:
+        """Every column in float64, without repeated entries. It shares the user's arrays where they already fit."""
+        given = self._given
+        # A new wrapper, since even asking for the canonical format writes to the object.
+        kind = sparse.csr_array if given.format == "csr" else sparse.csc_array
+        matrix = kind((given.data.astype(float, copy=False), given.indices, given.indptr), shape=given.shape).tocsc()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return SparseBlock(matrix.T, np.zeros(self.n_columns), np.ones(self.n_columns), self.workers)
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        means, variances = np.empty((2, self.n_columns))
+        starts, rows, values = self._all.compressed
+        count = np.count_nonzero(weights)
+
+        def of_columns(span: slice) -> None:
+            columns = kernels.Compressed(starts[span.start :], rows, values)
+            kernels.moments(columns, weights, count, means[span], variances[span])
+
+        self.workers.map(of_columns, self._all.tasks)
+        return means, np.maximum(variances, 0)
+
+    def row(self, index: int) -> Floats:
+        row: Floats = self._all.values[:, [index]].toarray()[:, 0]
+        return row
+
+    def columns(
+        self,
+        index: Indices,
+        centre: Floats,
+        scale: Floats | None,
+        *,
+        rows: Indices | None = None,
+        once: bool = False,
+        replacing: Columns | None = None,
+    ) -> Columns:
+        values = self._all.values
+        if len(index) < self.n_columns or (np.diff(index) != 1).any():
+            values = values[index]
+        if rows is not None:
+            values = values[:, rows]
+        n_rows = values.shape[1]
+        # A mean far above the deviation would cancel digits. Such a column has hardly any zeros to lose.
+        far = np.diff(values.indptr) > 0.75 * n_rows if scale is None else np.abs(centre) > SAFE_SHIFT * scale
+        if far.any():
+            shifts = sparse.csr_array((centre * far)[:, None]) @ sparse.csr_array(np.ones((1, n_rows)))
+            values, centre = values - shifts, centre * ~far
+        factor = np.ones(len(index)) if scale is None else 1 / scale
+        whole = SparseBlock(values, centre, factor, self.workers)
+        by_rows: list[Any] = []
+        blocks = {(0, n_rows): whole}
+
+        def read(part: slice) -> SparseBlock:
+            if (key := (part.start, part.stop)) not in blocks:
+                if not by_rows:
+                    by_rows.append(values.tocsc())
+                blocks[key] = SparseBlock(by_rows[0][:, part].tocsr(), centre, factor, self.workers)
+            return blocks[key]
+
+        return Columns(index, n_rows, self.workers, read, _BLOCK_ROWS, whole)
+
+    def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
+        rounding = 64 * EPSILON * np.abs(residuals).sum(axis=1).max()
+        drift = np.abs(residuals.sum(axis=1)).max() + rounding
+        return Scan(self._all.raw_products(residuals), 1 / scale, np.abs(centre) * drift / scale)
+
+    def times(self, index: Indices, coefs: Floats) -> Floats:
+        if coefs.shape[1] > 1:
+            products: Floats = self._given[:, index] @ coefs
+            return products
+        full = np.zeros((self.n_columns, 1))
+        full[index] = coefs
+        products = self._given @ full
+        return products
+
+    def first_unusable(self) -> tuple[int, int, float] | None:
+        if not checks.unusable(self._given.data).any():
+            return None
+        entries = self._given.tocoo()
+        bad = checks.unusable(entries.data).nonzero()[0]
+        first = bad[np.lexsort((entries.col[bad], entries.row[bad]))[0]]
+        return int(entries.row[first]), int(entries.col[first]), float(entries.data[first])

@@ -1,0 +1,69 @@
+"""Runs the solver on checked inputs, and gathers its batches into a path."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from riata.arrays import Array, Floats
+from riata.design import Moments
+from riata.inputs import Inputs
+from riata.progress import Progress
+from riata.results import Path, Schema
+from riata.solve import Solver, automatic_grid
+
+
+def fit_path(inputs: Inputs, l1_ratio: float, grid: int | Floats, progress: Progress) -> Path:
+    count = grid if isinstance(grid, int) else len(grid)
+    moments = Moments.of(inputs.design, inputs.loss.y, inputs.loss.weights) if inputs.prefers_moments(count) else None
+    solver = Solver(inputs.problem(inputs.sample(moments), l1_ratio))
+    progress.expect(count)
+    builder = PathBuilder(inputs, solver, l1_ratio)
+    builder.extend(automatic_grid(solver, grid) if isinstance(grid, int) else grid, progress)
+    return builder.build()
+
+
+def descending(lambdas: Floats) -> tuple[Floats, Array]:
+    """The values in the order that the solver needs, and the positions that restore the given order."""
+    order = np.argsort(-lambdas, kind="stable")
+    return lambdas[order], np.argsort(order)
+
+
+class PathBuilder:
+    def __init__(self, inputs: Inputs, solver: Solver, l1_ratio: float) -> None:
+        self._inputs, self._solver, self._l1_ratio = inputs, solver, l1_ratio
+        self._parts: list[tuple[Array, ...]] = []
+        self._places = np.empty(0, np.intp)
+
+    def extend(self, lambdas: Floats, progress: Progress) -> None:
+        lambdas, places = descending(lambdas)
+        self._places = np.concatenate([self._places, len(self._places) + places])
+        for batch in self._solver.solve(lambdas):
+            intercepts, coefs = self._solver.problem.in_user_units(batch)
+            order = batch.columns.argsort()
+            coefs = coefs[:, order]
+            used = coefs != 0
+            indices = np.broadcast_to(batch.columns[order].astype(np.int32), used.shape)[used]
+            facts = batch.lambdas, intercepts, batch.converged, batch.kkt, batch.losses
+            self._parts.append((coefs[used], indices, used.sum(axis=1), *facts))
+            progress.advance(len(batch.lambdas))
+
+    def build(self) -> Path:
+        inputs, sample, places = self._inputs, self._solver.problem.sample, self._places
+        values, indices, counts, *facts = map(np.concatenate, zip(*self._parts, strict=True))
+        lambdas, intercepts, converged, kkt, losses = (fact[places] for fact in facts)
+        starts = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
+        coefs = sparse.csr_array((values, indices, starts), shape=(len(places), len(inputs.names)))
+        schema = Schema(
+            family=inputs.loss.family,
+            feature_names=inputs.names,
+            feature_scales=sample.deviation,
+            classes=inputs.classes,
+            n_rows=inputs.design.n_rows,
+            has_offset=inputs.options.offset is not None,
+            has_exposure=inputs.options.exposure is not None,
+            aliased=tuple(inputs.names[j] for j in self._solver.aliased.tolist()),
+        )
+        explained = 1 - losses / sample.null_loss if sample.null_loss > 0 else np.zeros(len(losses))
+        coefs = coefs if (np.diff(places) == 1).all() else coefs[places]
+        return Path(lambdas, coefs, intercepts, converged, kkt, explained, self._l1_ratio, schema)

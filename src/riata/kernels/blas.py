@@ -1,0 +1,50 @@
+"""SciPy's BLAS, callable from kernels on parts of larger arrays.
+
+Routines are linked by name, because a kernel that holds a function's address cannot be cached. Each takes one tuple
+with the Fortran arguments; an array stands for the address of its first element. Fortran reads a row-major upper
+triangle as a column-major lower one.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+LOWER, RIGHT, PLAIN, TRANSPOSED = map(ord, "LRNT")
+
+_SCALARS = {"c": types.uint8, "i": types.int32, "d": types.float64}
+
+
+def _routine(name: str, kinds: str, result: Any = types.void) -> Any:
+    """`kinds` has a letter per argument: character, integer, double or array."""
+    symbol = f"riata_{name}"
+    binding.add_symbol(symbol, get_cython_function_address("scipy.linalg.cython_blas", name))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        addresses = []
+        for kind, given, value in zip(kinds, signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True):
+            if kind == "a":
+                address = context.make_array(given)(context, builder, value).data
+            else:
+                address = cgutils.alloca_once_value(builder, context.cast(builder, value, given, _SCALARS[kind]))
+            addresses.append(builder.bitcast(address, cgutils.voidptr_t))
+        returns = ir.VoidType() if result is types.void else context.get_value_type(result)
+        prototype = ir.FunctionType(returns, [cgutils.voidptr_t] * len(kinds))
+        returned = builder.call(cgutils.get_or_insert_function(builder.module, prototype, symbol), addresses)
+        return context.get_dummy_value() if result is types.void else returned
+
+    def routine(typing_context: Any, arguments: Any) -> Any:
+        return result(arguments), generate
+
+    return intrinsic(routine)
+
+
+axpy = _routine("daxpy", "idaiai")
+copy = _routine("dcopy", "iaiai")
+dot = _routine("ddot", "iaiai", types.float64)
+gemv = _routine("dgemv", "ciidaiaidai")
+syrk = _routine("dsyrk", "cciidaidai")
+trsm = _routine("dtrsm", "cccciidaiai")
+trsv = _routine("dtrsv", "ccciaiai")

@@ -1,0 +1,88 @@
+"""Passes over a dense matrix. `by_rows` variants take X in row-major order, `by_columns` ones its transpose."""
+
+import numpy as np
+
+from riata.arrays import Array, Floats, Indices
+from riata.kernels.jit import kernel
+from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS, tile_products
+
+
+@kernel
+def gather(
+    X: Array, rows: Indices, columns: Indices, centre: Floats, factor: Floats, slots: Indices, run: int, out: Floats
+) -> None:
+    """out[slots[j], i] = (X[rows[i], columns[j]] − centre[j]) · factor[j], reading `run` rows at a time."""
+    for start in range(0, len(rows), run):
+        chosen = rows[start : start + run]
+        for j in range(len(columns)):
+            source, target = X[:, columns[j]], out[slots[j], start:]
+            shift, scale = centre[j], factor[j]
+            for i in range(len(chosen)):
+                target[i] = (source[np.uint64(chosen[i])] - shift) * scale
+
+
+@kernel
+def sums_by_columns(columns: Array, start: int, weights: Floats, pivot: Floats, sums: Floats, squares: Floats) -> None:
+    """The weighted sums and sums of squares about `pivot`, for the columns from `start`."""
+    for j in range(len(pivot)):
+        column, shift = columns[start + j], pivot[j]
+        total = square = 0.0
+        for i in range(len(weights)):
+            deviation = column[i] - shift
+            total += weights[i] * deviation
+            square += weights[i] * deviation * deviation
+        sums[j], squares[j] = total, square
+
+
+@kernel
+def sums_by_rows(rows: Array, start: int, weights: Floats, pivot: Floats, sums: Floats, squares: Floats) -> None:
+    """As `sums_by_columns`, adding to outputs that start at zero."""
+    for i in range(len(weights)):
+        row, weight = rows[i, start:], weights[i]
+        for j in range(len(pivot)):
+            deviation = row[j] - pivot[j]
+            sums[j] += weight * deviation
+            squares[j] += weight * deviation * deviation
+
+
+@kernel
+def pack_by_columns(columns: Array, start: int, centre: Floats, factor: Floats, work: Array, tiles: Array) -> None:
+    """Rounds the scaled columns from `start` into `tiles`, which holds a pair of rows in each int32."""
+    pairs = work.view(np.int32)
+    for j in range(len(centre)):
+        column, shift, scale = columns[start + j], centre[j], factor[j]
+        for i in range(len(column)):
+            work[i] = np.int32(np.rint((column[i] - shift) * scale))
+        target = tiles[j // TILE_COLUMNS, :, j % TILE_COLUMNS]
+        for i in range(len(pairs)):
+            target[i] = pairs[i]
+
+
+@kernel
+def pack_by_rows(rows: Array, start: int, centre: Floats, factor: Floats, work: Array, tiles: Array) -> None:
+    """As `pack_by_columns`."""
+    pairs = work.view(np.int32)
+    for i in range(tiles.shape[1]):
+        even, odd = rows[2 * i, start:], rows[min(2 * i + 1, len(rows) - 1), start:]
+        for j in range(len(centre)):
+            work[2 * j] = np.int32(np.rint((even[j] - centre[j]) * factor[j]))
+            work[2 * j + 1] = np.int32(np.rint((odd[j] - centre[j]) * factor[j]))
+        for tile in range(len(tiles)):
+            source, target = pairs[tile * TILE_COLUMNS :], tiles[tile, i]
+            for j in range(TILE_COLUMNS):
+                target[j] = source[j]
+
+
+@kernel
+def packed_products(
+    tiles: Array, first: int, last: int, residuals: Array, units: Array, work: Array, out: Array
+) -> None:
+    """The products of tiles `first` to `last` with packed residuals, each times its residual's unit."""
+    for tile in range(first, last):
+        for group in range(len(residuals)):
+            tile_products(tiles[tile], residuals[group], tiles.shape[1], work)
+            for k in range(TILE_RESIDUALS):
+                row = group * TILE_RESIDUALS + k
+                source, target, unit = work[k], out[row, tile * TILE_COLUMNS :], units[row]
+                for j in range(len(source)):
+                    target[j] = np.float32(source[j]) * unit

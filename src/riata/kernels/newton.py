@@ -1,0 +1,181 @@
+"""The decisions of the proximal Newton method, for a run of λ values that each have a row of state.
+
+A step takes the loss and gradient at a trial point from its caller, so the same rules serve the compiled loop here
+and the loops in `solve` that stream the rows. The first two rows hold earlier solutions, to extrapolate from.
+"""
+
+from typing import NamedTuple
+
+from riata.arrays import EPSILON, Array, Floats
+from riata.kernels import blas, penalty
+from riata.kernels.active_set import BEFORE, Quadratic, minimise
+from riata.kernels.blas import TRANSPOSED
+from riata.kernels.jit import helper, kernel
+from riata.kernels.losses import row_losses
+
+HISTORY = 2
+POINT, GRADIENT, TRIAL, TRIAL_GRADIENT, VECTORS = range(5)
+LAMBDA, LOSS, DECREMENT, PROMISE, STEPS, STATUS, ENTRIES = range(7)
+WAITING, RUNNING, SLOW, CONVERGED, FAILED = range(5)
+
+MOST_STEPS = 200
+_FARTHEST_EXTRAPOLATION = 30.0
+
+
+class Rules(NamedTuple):
+    excess: float  # the predicted decrease of the objective at which a fit may stop
+    violation: float  # and the violation, as a share of λ
+    slow: float  # the ratio of successive decrements that calls for a new Hessian
+    slope: float  # the typical sizes of the loss's derivatives, which set the level of rounding errors
+    curvature: float
+
+
+class Run(NamedTuple):
+    vectors: Floats  # kind × row × coefficient
+    ledger: Floats  # row × entry
+    terms: Floats
+    rules: Rules
+
+
+@helper
+def gradient_noise(rules: Rules, x: Floats) -> float:
+    """The size of rounding errors in the gradient at `x`."""
+    size = 0.0
+    for j in range(len(x)):
+        size += abs(x[j])
+    return 4 * EPSILON * (rules.slope + rules.curvature * size)
+
+
+@helper
+def _begin(vectors: Floats, ledger: Floats, row: int, anchor: int) -> float:
+    """Starts `row` at the solution in `anchor`. Returns how far its λ lies beyond, in units of the step before."""
+    blas.copy((vectors.shape[2], vectors[POINT, anchor], 1, vectors[POINT, row], 1))
+    ledger[row, LOSS], ledger[row, STATUS] = ledger[anchor, LOSS], RUNNING
+    ledger[row, DECREMENT] = ledger[row, PROMISE] = ledger[row, STEPS] = 0
+    last_step = ledger[anchor - 1, LAMBDA] - ledger[anchor, LAMBDA]
+    reach: float = (ledger[anchor, LAMBDA] - ledger[row, LAMBDA]) / last_step if last_step > 0 else 0.0
+    return reach if reach < _FARTHEST_EXTRAPOLATION else 0.0
+
+
+@helper
+def _accept(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: int, loss: float) -> bool:
+    """Moves to the trial point if it lowers the objective enough, and otherwise shortens the step."""
+    point, trial = vectors[POINT, row], vectors[TRIAL, row]
+    ledger[row, STEPS] += 1
+    rise = loss - ledger[row, LOSS] + ledger[row, LAMBDA] * penalty.change(terms, point, trial)
+    rounding = 16 * (EPSILON * abs(ledger[row, LOSS]) + gradient_noise(rules, point))
+    if rise <= rounding - 1e-4 * ledger[row, PROMISE]:
+        blas.copy((len(point), trial, 1, point, 1))
+        blas.copy((len(point), vectors[TRIAL_GRADIENT, row], 1, vectors[GRADIENT, row], 1))
+        ledger[row, LOSS] = loss
+        return True
+    # A guess, which promised nothing, is given up whole.
+    share = 0.25 if ledger[row, PROMISE] > 0 else 0.0
+    for j in range(len(point)):
+        trial[j] = point[j] + share * (trial[j] - point[j])
+    ledger[row, PROMISE] *= share
+    ledger[row, DECREMENT] = -1
+    if ledger[row, STEPS] > MOST_STEPS:
+        ledger[row, STATUS] = FAILED
+    return False
+
+
+@helper
+def _conclude(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: int, decrement: float) -> None:
+    """Sets the status of `row`, given the decrease that its next trial point promises."""
+    lam, point = ledger[row, LAMBDA], vectors[POINT, row]
+    noise, level, stationary = 64 * gradient_noise(rules, point), True, True
+    for j in range(len(point)):
+        violation = abs(penalty.pull(terms, j, lam, point[j], vectors[GRADIENT, row, j]))
+        if not violation <= noise:
+            level = False
+            stationary &= violation * terms[j, penalty.UNIT] <= rules.violation * lam
+    previous = ledger[row, DECREMENT]
+    if level or (stationary and decrement <= rules.excess):
+        ledger[row, STATUS] = CONVERGED
+    elif ledger[row, STEPS] > MOST_STEPS:
+        ledger[row, STATUS] = FAILED
+    elif ledger[row, STATUS] != SLOW and previous != 0 and decrement > rules.slow * previous:
+        ledger[row, STATUS] = SLOW
+    else:
+        ledger[row, STATUS] = RUNNING
+    ledger[row, DECREMENT] = ledger[row, PROMISE] = max(decrement, 1e-300)
+
+
+@kernel
+def extrapolate(run: Run, row: int) -> None:
+    """Starts `row` on the line through the last two solutions, stopping each coefficient at zero and at its bounds."""
+    reach, terms = _begin(run.vectors, run.ledger, row, row - 1), run.terms
+    last, earlier, trial = run.vectors[POINT, row - 1], run.vectors[POINT, row - 2], run.vectors[TRIAL, row]
+    for j in range(len(trial)):
+        guess = last[j] + reach * (last[j] - earlier[j])
+        guess = guess if guess * last[j] > 0 or terms[j, penalty.LASSO] == 0 else 0.0
+        trial[j] = min(max(guess, terms[j, penalty.LOWER]), terms[j, penalty.UPPER])
+
+
+@kernel
+def accept(run: Run, row: int, loss: float) -> bool:
+    return _accept(run.vectors, run.ledger, run.terms, run.rules, row, loss)
+
+
+@kernel
+def conclude(run: Run, row: int, decrement: float) -> None:
+    _conclude(run.vectors, run.ledger, run.terms, run.rules, row, decrement)
+
+
+@kernel
+def advance(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) -> None:
+    """One move of `row` under a held Hessian: its first guess, its answer to a `loss`, or a new step after `SLOW`."""
+    vectors, ledger, terms, rules = run
+    lam, point, trial, slope = (
+        ledger[row, LAMBDA],
+        vectors[POINT, row],
+        vectors[TRIAL, row],
+        vectors[TRIAL_GRADIENT, row],
+    )
+    count, status = len(point), ledger[row, STATUS]
+    if status == WAITING:
+        # The Hessian's error changes smoothly along the path, so the last step's error is carried forward.
+        reach, back = _begin(vectors, ledger, row, anchor), quadratic.vectors[BEFORE]
+        for j in range(count):
+            trial[j], last = vectors[TRIAL, anchor, j], vectors[TRIAL_GRADIENT, anchor, j]
+            back[j] = vectors[TRIAL, anchor - 1, j] - trial[j]
+            slope[j] = last + reach * (last - vectors[TRIAL_GRADIENT, anchor - 1, j])
+        for j in range(count):
+            if back[j] != 0:
+                blas.axpy((count, reach * back[j], quadratic.hessian[j], 1, slope, 1))
+    elif status == SLOW or _accept(vectors, ledger, terms, rules, row, loss):
+        blas.copy((count, point, 1, trial, 1))
+        blas.copy((count, vectors[GRADIENT, row], 1, slope, 1))
+    else:
+        return
+    minimise(quadratic, lam, trial, slope, gradient_noise(rules, point), False)
+    if status != WAITING:
+        decrement = -lam * penalty.change(terms, point, trial)
+        for j in range(count):
+            decrement -= (trial[j] - point[j]) * (vectors[GRADIENT, row, j] + slope[j]) / 2
+        _conclude(vectors, ledger, terms, rules, row, decrement)
+
+
+@kernel
+def solve_in_turn(run: Run, quadratic: Quadratic, first: int, columns: Floats, formula: int, data: Array) -> int:
+    """Solves the rows from `first`, on columns that fit in cache. Returns the row that needs a new Hessian, if any.
+
+    `data` holds y, the formula's constants, the weights and the offset, then three rows of scratch.
+    """
+    vectors, ledger = run.vectors, run.ledger
+    count, n, eta, slopes = len(columns), columns.shape[1], data[4], data[5]
+    loss = 0.0
+    for row in range(first, len(ledger)):
+        while ledger[row, STATUS] < CONVERGED:
+            if ledger[row, STATUS] == RUNNING:
+                blas.copy((n, data[3], 1, eta, 1))
+                for j in range(count):
+                    if vectors[TRIAL, row, j] != 0:
+                        blas.axpy((n, vectors[TRIAL, row, j], columns[j], 1, eta, 1))
+                loss = row_losses(formula, data[0], data[1], data[2], eta, slopes, data[6])
+                blas.gemv((TRANSPOSED, n, count, 1.0, columns, n, slopes, 1, 0.0, vectors[TRIAL_GRADIENT, row], 1))
+            advance(run, quadratic, row, row - 1, loss)
+            if ledger[row, STATUS] == SLOW or quadratic.stop[0]:
+                return row
+    return len(ledger)

@@ -1,0 +1,86 @@
+"""The two innermost loops of the scans, spelled in LLVM's portable vectors.
+
+Both keep a tile of sums in registers, which Numba's vectoriser does not do by itself.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+TILE_COLUMNS = 16
+TILE_RESIDUALS = 4
+LANES = 8
+
+_INT16, _INT32 = ir.IntType(16), ir.IntType(32)
+
+
+def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments, with each array replaced by the address of its first element."""
+    return [
+        context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _at(builder: Any, base: Any, index: Any, kind: Any) -> Any:
+    """The address of the `index`-th value of type `kind` after `base`."""
+    index = cgutils.intp_t(index) if isinstance(index, int) else index
+    return builder.gep(builder.bitcast(base, kind.as_pointer()), [index])
+
+
+def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(picks))(list(picks)))
+
+
+def _broadcast(builder: Any, value: Any, count: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
+    return _shuffle(builder, vector, [0] * count)
+
+
+def _tile_products(typing_context: Any, columns: Any, residuals: Any, pairs: Any, out: Any) -> Any:
+    """out[k, j] = Σ residuals[i, k, :] · columns[i, j, :], for int16 entries stored in pairs of rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        columns, residuals, pairs, out = _addresses(context, builder, signature, values)
+        narrow, wide = (ir.VectorType(kind, 2 * TILE_COLUMNS) for kind in (_INT16, _INT32))
+        row = ir.VectorType(_INT32, TILE_COLUMNS)
+        sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(TILE_RESIDUALS)]
+        with cgutils.for_range(builder, pairs) as loop:
+            entries = builder.sext(builder.load(_at(builder, columns, loop.index, narrow), align=2), wide)
+            factors = _at(builder, residuals, loop.index, ir.ArrayType(_INT32, TILE_RESIDUALS))
+            for k, total in enumerate(sums):
+                pair = _broadcast(builder, builder.load(_at(builder, factors, k, _INT32), align=2), TILE_COLUMNS)
+                products = builder.mul(entries, builder.sext(builder.bitcast(pair, narrow), wide))
+                # Adding neighbouring products is a single instruction on x86.
+                halves = [_shuffle(builder, products, range(start, 2 * TILE_COLUMNS, 2)) for start in (0, 1)]
+                builder.store(builder.add(builder.load(total), builder.add(*halves)), total)
+        for k, total in enumerate(sums):
+            builder.store(builder.load(total), _at(builder, out, k, row), align=4)
+        return context.get_dummy_value()
+
+    return types.void(columns, residuals, types.intp, out), generate
+
+
+def _combine_rows(typing_context: Any, values: Any, rows: Any, count: Any, table: Any, out: Any) -> Any:
+    """out[:] = Σ values[i] · table[rows[i], :], for a table with `LANES` columns."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, rows, count, table, out = _addresses(context, builder, signature, arguments)
+        row = ir.VectorType(ir.DoubleType(), LANES)
+        total = cgutils.alloca_once_value(builder, row(None))
+        with cgutils.for_range(builder, count) as loop:
+            index = builder.zext(builder.load(_at(builder, rows, loop.index, _INT32)), cgutils.intp_t)
+            value = _broadcast(builder, builder.load(_at(builder, values, loop.index, ir.DoubleType())), LANES)
+            product = builder.fmul(value, builder.load(_at(builder, table, index, row), align=8), flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        builder.store(builder.load(total), _at(builder, out, 0, row), align=8)
+        return context.get_dummy_value()
+
+    return types.void(values, rows, types.intp, table, out), generate
+
+
+tile_products = intrinsic(_tile_products)
+combine_rows = intrinsic(_combine_rows)

@@ -1,0 +1,52 @@
+"""Passes over compressed sparse columns."""
+
+from typing import NamedTuple
+
+from riata.arrays import Array, Floats
+from riata.kernels.jit import kernel
+from riata.kernels.simd import combine_rows
+
+
+class Compressed(NamedTuple):
+    """Column j has `values[t]` in row `rows[t]`, for t from `starts[j]` to `starts[j + 1]`."""
+
+    starts: Array
+    rows: Array  # unsigned, which spares a test for negative indices
+    values: Floats
+
+
+@kernel
+def moments(X: Compressed, weights: Floats, weighted_rows: int, means: Floats, variances: Floats) -> None:
+    """Weighted means and variances. A column that is constant on the weighted rows gets exactly 0."""
+    for j in range(len(means)):
+        rows, values = X.rows[X.starts[j] : X.starts[j + 1]], X.values[X.starts[j] : X.starts[j + 1]]
+        covered = total = pivot = 0.0
+        count = 0
+        for t in range(len(rows)):
+            weight = weights[rows[t]]
+            covered += weight
+            total += weight * values[t]
+            if weight > 0:
+                count += 1
+                pivot = values[t]
+        full = count == weighted_rows
+        centre = pivot if full and abs(pivot - total) < 1e-8 * abs(total) else total
+        drift = square = 0.0
+        for t in range(len(rows)):
+            deviation = values[t] - centre
+            drift += weights[rows[t]] * deviation
+            square += weights[rows[t]] * deviation * deviation
+        if full:
+            means[j], variances[j] = centre + drift, square - drift * drift
+        else:
+            means[j], variances[j] = centre, square + max(1 - covered, 0.0) * centre * centre
+
+
+@kernel
+def products(X: Compressed, first: int, last: int, table: Floats, work: Floats, out: Floats) -> None:
+    """out[k, j] = Σ X[i, j] · table[i, k], for columns `first` to `last`."""
+    for j in range(first, last):
+        start = X.starts[j]
+        combine_rows(X.values[start:], X.rows[start:], X.starts[j + 1] - start, table, work)
+        for k in range(len(out)):
+            out[k, j] = work[k]

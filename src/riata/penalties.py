@@ -1,0 +1,109 @@
+"""Penalties, with their factors and bounds. They know nothing of X or y."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from riata.arrays import Flags, Floats, Indices
+from riata.kernels import penalty as kernels
+
+
+@dataclass(frozen=True)
+class ElasticNet:
+    """Σ lasso·|b| + ridge·b²/2 at λ = 1, with lower ≤ b ≤ upper. Each field has one entry per column."""
+
+    lasso: Floats
+    ridge: Floats
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def mix(cls, l1_ratio: float, factors: Floats, lower: Floats, upper: Floats) -> ElasticNet:
+        excluded = np.isinf(factors)
+        factors = np.where(excluded, 1, factors)
+        return cls(l1_ratio * factors, (1 - l1_ratio) * factors, lower, upper).pinning(excluded)
+
+    def rescaled(self, penalised_unit: Floats, solver_unit: Floats, ridge_factor: float) -> ElasticNet:
+        """The same penalty on `solver_unit`·β, given that it is stated on `penalised_unit`·β and bounds β."""
+        ratio = penalised_unit / solver_unit
+        ridge = self.ridge * ridge_factor * ratio * ratio
+        return ElasticNet(self.lasso * ratio, ridge, self.lower * solver_unit, self.upper * solver_unit)
+
+    def pinning(self, columns: Flags) -> ElasticNet:
+        """Holds `columns` at their resting values."""
+        if not columns.any():
+            return self
+        rest = self.rest
+        return replace(self, lower=np.where(columns, rest, self.lower), upper=np.where(columns, rest, self.upper))
+
+    @cached_property
+    def rest(self) -> Floats:
+        """Where an infinite λ puts each coefficient: at 0, or at the bound nearest to it."""
+        return np.minimum(np.maximum(self.lower, 0), self.upper)
+
+    @cached_property
+    def movable(self) -> Flags:
+        return self.lower < self.upper
+
+    @cached_property
+    def unpenalised(self) -> Flags:
+        return self.movable & (self.lasso == 0) & (self.ridge == 0)
+
+    @cached_property
+    def selectable(self) -> Flags:
+        """The columns that stay at 0 until their gradient is large enough, and so can wait outside a working set."""
+        return self.movable & (self.lasso > 0) & (self.rest == 0)
+
+    @cached_property
+    def resident(self) -> Flags:
+        """The columns that every working set holds."""
+        return (self.movable & ~self.selectable) | (self.rest != 0)
+
+    @cached_property
+    def bounded(self) -> Flags:
+        return self.movable & (np.isfinite(self.lower) | np.isfinite(self.upper))
+
+    @cached_property
+    def is_ridge(self) -> bool:
+        return not self.lasso[self.movable].any()
+
+    @cached_property
+    def _entry_rates(self) -> tuple[Floats, Floats]:
+        rate = np.divide(self.movable, self.lasso, out=np.zeros(len(self.lasso)), where=self.lasso > 0)
+        return rate * (self.lower < self.rest), -rate * (self.upper > self.rest)
+
+    def entry_level(self, highest: Floats, lowest: Floats, columns: Indices | slice = slice(None)) -> Floats:
+        """The λ below which resting columns could move, if their gradients lie between `lowest` and `highest`."""
+        downwards, upwards = self._entry_rates
+        return np.maximum(highest * downwards[columns], lowest * upwards[columns])
+
+    def terms(self, columns: Indices, units: Floats, free_intercept: bool) -> Floats:
+        """The table that kernels read, for the intercept and then `columns`. `units` covers both."""
+        table = np.zeros((1 + len(columns), 5))
+        table[:, kernels.UNIT] = units
+        if free_intercept:
+            table[0, kernels.LOWER], table[0, kernels.UPPER] = -np.inf, np.inf
+        table[1:, kernels.LASSO], table[1:, kernels.RIDGE] = self.lasso[columns], self.ridge[columns]
+        table[1:, kernels.LOWER], table[1:, kernels.UPPER] = self.lower[columns], self.upper[columns]
+        return table
+
+    @staticmethod
+    def violations(terms: Floats, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
+        """How far each coefficient is from its optimality condition, for each λ."""
+        out = np.empty(points.shape)
+        kernels.violations(terms, lambdas, points, gradients, out)
+        return out
+
+    @staticmethod
+    def harmless_violations(terms: Floats, lambdas: Floats, tol: float, null_loss: float) -> Floats:
+        """Violations that keep the duality gap within about `tol`·`null_loss`."""
+        lasso, ridge = (lambdas[:, None] * terms[:, kind] for kind in (kernels.LASSO, kernels.RIDGE))
+        return np.maximum(tol * lasso / 2, np.sqrt(tol * null_loss / len(terms) * ridge))
+
+    @staticmethod
+    def change(terms: Floats, start: Floats, end: Floats) -> float:
+        """The penalty at `end` less that at `start`, for λ = 1."""
+        return kernels.change(terms, start, end)

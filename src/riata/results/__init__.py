@@ -1,0 +1,9 @@
+"""What the verbs return: immutable values that predict and print, and hold no solver state or training rows."""
+
+from riata.results.cv import CV, Curve
+from riata.results.model import Model
+from riata.results.path import Path
+from riata.results.schema import Schema
+from riata.results.text import Summary
+
+__all__ = ["CV", "Curve", "Model", "Path", "Schema", "Summary"]

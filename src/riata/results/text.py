@@ -1,0 +1,61 @@
+"""Plain-text layout, and the behaviour that all results share."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+class Summary(str):
+    """Text that shows without quotes at a prompt."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Frozen:
+    """Makes a result's arrays read-only, also after unpickling."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            for array in (value.data, value.indices, value.indptr) if sparse.issparse(value) else (value,):
+                if isinstance(array, np.ndarray):
+                    array.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+
+def penalty_name(l1_ratio: float) -> str:
+    return {0: "ridge", 1: "lasso"}.get(l1_ratio, f"elastic net (l1_ratio {l1_ratio:g})")  # type: ignore[call-overload,no-any-return]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(name: str) -> str:
+    """A user's name with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf") else c for c in name)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Aligns the first column to the left, and the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for first, *others in cells:
+        padded = [" " * (width - _width(cell)) + cell for cell, width in zip(others, widths[1:], strict=True)]
+        lines.append("  ".join(["", first + " " * (widths[0] - _width(first)), *padded]).rstrip())
+    return "\n".join(lines)
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

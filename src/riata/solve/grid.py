@@ -1,0 +1,43 @@
+"""The automatic grid of λ values."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from riata.arrays import Floats
+from riata.solve.solver import Solver
+
+_DEPTH_WIDE, _DEPTH_TALL = 1e-2, 1e-4
+_RIDGE_MARGIN = 1e3  # how far a ridge grid reaches past the eigenvalues at each end
+
+
+def automatic_grid(solver: Solver, count: int) -> Floats:
+    """`count` log-spaced values, from where the first column enters to where the penalty hardly matters."""
+    sample, penalty = solver.problem.sample, solver.problem.penalty
+    depth = _DEPTH_WIDE if _row_count(sample.loss.weights) < sample.design.n_columns else _DEPTH_TALL
+    if solver.lambda_max == 0:  # every λ gives the same model
+        top, bottom = 1.0, depth
+    elif penalty.is_ridge:
+        least, largest = solver.ridge.eigenvalue_range()
+        top, bottom = largest * _RIDGE_MARGIN, least / _RIDGE_MARGIN
+    else:
+        top, bottom = solver.lambda_max, solver.lambda_max * depth
+        # λ_max grows with y's units, but the ridge part acts against the columns' variance, which does not.
+        ridge = penalty.ridge[penalty.movable & (penalty.ridge > 0)]
+        if len(ridge):
+            bottom = min(bottom, 10 * depth * sample.curvature / float(np.median(ridge)))
+    return top * (bottom / top) ** np.linspace(0, 1, count)
+
+
+def continuation(lambdas: Floats, count: int) -> Floats:
+    """The next `count` values of a log-spaced grid."""
+    further: Floats = lambdas[-1] * (lambdas[-1] / lambdas[-2]) ** np.arange(1, count + 1)
+    return further
+
+
+def _row_count(weights: Floats) -> int:
+    """The number of rows, counting repeats if the weights are whole multiples of the least. Their scale is ignored."""
+    positive = weights[weights > 0]
+    multiples = np.minimum(positive / positive.min(), 1e9)
+    whole = np.rint(multiples)
+    return int(whole.sum()) if np.abs(multiples - whole).max() < 1e-6 else len(positive)

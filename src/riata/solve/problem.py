@@ -1,0 +1,180 @@
+"""The objective on a sample, and its restriction to some columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from riata.arrays import EPSILON, Flags, Floats, Indices
+from riata.design import Columns
+from riata.kernels.newton import Rules
+from riata.kernels.penalty import UNIT
+from riata.penalties import ElasticNet
+from riata.solve.batch import Batch
+from riata.solve.sample import Sample
+
+# Fits aim this far below `tol`, because the distance to the optimum is estimated with an outdated Hessian.
+_SAFETY = 0.05
+_LARGEST_KKT = 5e-4
+
+
+@dataclass(frozen=True)
+class Problem:
+    sample: Sample
+    stated: ElasticNet
+    """The penalty on the user's coefficients, before standardising."""
+    penalty: ElasticNet
+    """The same penalty on the solver's coefficients."""
+    units: Floats
+    """Converts the solver's gradients to those of the coefficients that the penalty is stated on."""
+    tol: float
+
+    @classmethod
+    def pose(
+        cls, sample: Sample, stated: ElasticNet, standardize: bool, standardize_response: bool, tol: float
+    ) -> Problem:
+        penalised_unit = (
+            np.where(sample.deviation > 0, sample.deviation, 1) if standardize else np.ones_like(sample.scale)
+        )
+        ridge_factor = 1 / sample.y_spread if standardize_response else 1.0
+        penalty = stated.pinning(sample.inert).rescaled(penalised_unit, sample.scale, ridge_factor)
+        return cls(sample, stated, penalty, sample.scale / penalised_unit, tol)
+
+    def pinning(self, columns: Flags) -> Problem:
+        return replace(self, penalty=self.penalty.pinning(columns))
+
+    @cached_property
+    def all_columns(self) -> Indices:
+        """The columns that can be non-zero, or simply all, which lets a storage use X as it is."""
+        wanted = self.penalty.resident | self.penalty.selectable
+        return np.arange(len(wanted)) if wanted.mean() > 0.9 or self.sample.moments else wanted.nonzero()[0]
+
+    @cached_property
+    def rules(self) -> Rules:
+        violation = min(_LARGEST_KKT, 0.5 * self.tol**0.5)
+        return Rules(
+            _SAFETY * self.tol * self.sample.null_loss, violation, 0.1, self.sample.slope, self.sample.curvature
+        )
+
+    @cached_property
+    def intercept_unit(self) -> float:
+        """An error in the intercept shows in the gradient of each uncentred column, in proportion to its mean."""
+        sample, movable = self.sample, self.penalty.movable
+        exposure = 1 if sample.loss.family.is_least_squares else np.clip(np.abs(sample.centre) / sample.scale, 1, 1e3)
+        return float((self.units * exposure).max(where=movable, initial=0.0)) or 1.0
+
+    def noise(self, points: Floats) -> Floats:
+        """A generous bound on rounding errors in the gradient at each of `points`."""
+        return 256 * EPSILON * (self.sample.slope + self.sample.curvature * np.abs(points).sum(axis=-1))  # type: ignore[no-any-return]
+
+    @cached_property
+    def null_gradient(self) -> float:
+        """The size that `kkt` is a share of at λ = 0."""
+        movable = self.penalty.movable.nonzero()[0]
+        gradient = self.sample.gradients(movable, self.sample.null_slopes)[0]
+        gradient[np.abs(gradient) <= self.noise(np.array([self.sample.null_intercept]))] = 0
+        return float((np.abs(gradient) * self.units[movable]).max(initial=0.0)) or np.inf
+
+    def share_of(self, lambdas: Floats) -> Floats:
+        return lambdas if lambdas.all() else np.where(lambdas > 0, lambdas, self.null_gradient)
+
+    def in_user_units(self, batch: Batch) -> tuple[Floats, Floats]:
+        """The intercepts, and the coefficients of the batch's columns."""
+        sample, index = self.sample, batch.columns
+        coefs = batch.points[:, 1:] / sample.scale[index]
+        for stated, scaled in (self.stated.lower, self.penalty.lower), (self.stated.upper, self.penalty.upper):
+            if (exact := np.isfinite(scaled[index]) & (scaled[index] != 0)).any():
+                # Scaling there and back can miss a bound by a rounding.
+                bound = np.where(self.penalty.movable[index], stated[index], self.stated.rest[index])
+                coefs = np.where(exact & (batch.points[:, 1:] == scaled[index]), bound, coefs)
+        return batch.points[:, 0] + sample.y_shift - coefs @ sample.centre[index], coefs
+
+
+class Evaluation(NamedTuple):
+    """The loss at k points."""
+
+    losses: Floats
+    gradients: Floats
+    slopes: Floats | None = None  # k × n, if they were asked for
+
+
+class Subproblem:
+    """A problem with every column outside `index` held at 0."""
+
+    def __init__(self, problem: Problem, index: Indices, replacing: Subproblem | None = None) -> None:
+        self.problem, self.sample, self.index = problem, problem.sample, index
+        self.width = 1 + len(index)
+        units = np.concatenate([[problem.intercept_unit], problem.units[index]])
+        self.terms = problem.penalty.terms(index, units, self.sample.fit_intercept)
+        self._columns: Columns | None = None
+        self._recyclable: Columns | None = replacing._columns if replacing else None
+
+    @property
+    def columns(self) -> Columns:
+        if self._columns is None:
+            self._columns, self._recyclable = self.sample.columns(self.index, replacing=self._recyclable), None
+        return self._columns
+
+    @cached_property
+    def _normal_equations(self) -> Floats:
+        gram = self.sample.normal_equations
+        if self.width + 1 == len(gram):
+            return gram
+        chosen = np.concatenate([[0], 1 + self.index, [-1]])
+        return gram[np.ix_(chosen, chosen)]
+
+    def evaluate(self, points: Floats, keep_slopes: bool = False) -> Evaluation:
+        if self.sample.moments is not None and not keep_slopes:
+            gram = self._normal_equations
+            products = points @ gram[:-1] - gram[-1]
+            return Evaluation(
+                np.maximum(np.vecdot(products[:, :-1], points) - products[:, -1], 0) / 2, products[:, :-1]
+            )
+        columns, loss = self.columns, self.sample.loss
+        slopes = np.empty((len(points), columns.n_rows)) if keep_slopes else None
+
+        def of_rows(rows: slice) -> Floats:
+            block, out = columns.read(rows), np.empty((len(points), 1 + self.width))
+            found = loss.rows(rows).at(block.times(points))
+            out[:, 0], out[:, 1:] = found.losses, block.transposed_times(found.slopes)
+            if slopes is not None:
+                slopes[:, rows] = found.slopes
+            return out
+
+        total = self.sample.workers.sum(of_rows, columns.parts(), points.nbytes)
+        return Evaluation(total[:, 0], np.ascontiguousarray(total[:, 1:]), slopes)
+
+    def hessian(self, point: Floats) -> Floats:
+        columns, loss = self.columns, self.sample.loss
+
+        def of_rows(rows: slice) -> Floats:
+            block = columns.read(rows)
+            return block.gram(loss.rows(rows).at(block.times(point[None])).curvatures)
+
+        total: Floats = self.sample.workers.sum(of_rows, columns.gram_parts(self.width), 8 * self.width**2)
+        return total
+
+    def gram(self, slots: Indices | None = None) -> Floats:
+        """The Hessian of least squares, or its rows `slots`."""
+        if self.sample.moments is None:
+            return self.columns.gram(self.sample.loss.weights, slots)
+        return self._normal_equations[slice(-1) if slots is None else slots, :-1]
+
+    def violations(self, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
+        return self.problem.penalty.violations(self.terms, lambdas, points, gradients)
+
+    def batch(self, lambdas: Floats, points: Floats, found: Evaluation, converged: Flags) -> Batch:
+        """The solutions with their `kkt` over these columns."""
+        worst = (self.violations(lambdas, points, found.gradients) * self.terms[:, UNIT]).max(axis=1)
+        return Batch(lambdas, self.index, points, found.losses, worst / self.problem.share_of(lambdas), converged)
+
+    def is_exact(self, lambdas: Floats, points: Floats, gradients: Floats, tol: float) -> Flags:
+        """Whether each violation is a rounding error, or so small a share of its penalty that `tol` is certain."""
+        allowed = self.problem.penalty.harmless_violations(self.terms, lambdas, tol, self.sample.null_loss)
+        exact: Flags = (
+            self.violations(lambdas, points, gradients) <= np.maximum(allowed, self.problem.noise(points)[:, None])
+        ).all(axis=1)
+        return exact

@@ -1,0 +1,126 @@
+"""Ridge paths from one decomposition on the smaller side of X."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from riata.arrays import Floats, spans
+from riata.design import as_design
+from riata.penalties import ElasticNet
+from riata.solve.batch import Batch
+from riata.solve.problem import Problem, Subproblem
+from riata.solve.sample import Sample
+
+_LARGEST_DENSE_SIDE = 6000
+_LARGEST_SPARSE_SIDE = 2500
+_FEWEST_LAMBDAS = 8  # for fewer, factorising at each is quicker than one eigendecomposition
+_BATCH_ENTRIES = 1 << 21
+
+PathOf = Callable[[Problem, Floats], Iterator[Batch]]
+
+
+class Ridge:
+    """A problem whose penalty has no lasso part."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, penalty, sample = problem, problem.penalty, problem.sample
+        self._sub = Subproblem(problem, problem.all_columns)
+        self._penalised = (penalty.movable & ~penalty.unpenalised)[self._sub.index]
+        self._free = penalty.unpenalised[self._sub.index]
+        self._weights = penalty.ridge[self._sub.index][self._penalised]
+        self._wide = len(self._weights) > sample.n_used
+        side = sample.design.n_rows if self._wide else self._sub.width
+        self.decomposable = side <= (_LARGEST_SPARSE_SIDE if sample.design.is_sparse else _LARGEST_DENSE_SIDE)
+
+    def eigenvalue_range(self) -> tuple[float, float]:
+        """The least positive and the largest λ at which some direction of the null model is shrunk by half."""
+        sample = self._problem.sample
+        if not self.decomposable:
+            trace = float(sample.curvature * (1 / self._weights).sum())
+            return trace / min(sample.n_used, len(self._weights)), trace / 100
+        if self._wide:
+            return Ridge(self._reduction[0]).eigenvalue_range()
+        values = self._spectrum[0] * sample.curvature
+        if not values[-1] > 0:
+            return 1.0, 1.0
+        return float(values[values > 1e-12 * values[-1]][0]), float(values[-1])
+
+    def solve(self, lambdas: Floats, path_of: PathOf) -> Iterator[Batch]:
+        """The solutions at the first of `lambdas`, for as long as a decomposition applies and proves accurate."""
+        penalty, sample = self._problem.penalty, self._problem.sample
+        if not self.decomposable or penalty.bounded.any() or penalty.rest.any():
+            return
+        if self._wide:
+            reduced = list(path_of(self._reduction[0], lambdas))
+            coefs = [self._reduction[0].in_user_units(batch) for batch in reduced]
+            solutions = np.vstack([np.column_stack(pair) for pair in coefs])
+            sound = np.concatenate([batch.converged for batch in reduced])
+        elif not sample.loss.family.is_least_squares or len(lambdas) < _FEWEST_LAMBDAS:
+            return
+        for span in spans(len(lambdas), max(_BATCH_ENTRIES // self._sub.width, 8)):
+            sample.workers.checkpoint()
+            points = self._expand(solutions[span]) if self._wide else self._shrink(lambdas[span])
+            found = self._sub.evaluate(points)
+            # Columns whose penalties differ by many orders of magnitude defeat a decomposition.
+            converged = self._sub.is_exact(lambdas[span], points, found.gradients, min(self._problem.tol, 1e-18))
+            batch = self._sub.batch(lambdas[span], points, found, converged)
+            if self._wide and not sample.loss.family.is_least_squares:
+                converged |= sound[span] & (batch.kkt <= self._problem.rules.violation)
+            if not converged.all():
+                yield from [batch.select(slice(converged.argmin()))] if converged[0] else []
+                return
+            yield batch
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats, Floats]:
+        """Eigenvalues, and maps from the free columns' gradients and from eigenvectors to solutions."""
+        gram, sample = self._sub.gram(), self._problem.sample
+        free, penalised = np.append(sample.fit_intercept, self._free), np.append(False, self._penalised)
+        inverse, cross = np.linalg.pinv(gram[np.ix_(free, free)], hermitian=True), gram[np.ix_(free, penalised)]
+        root = 1 / np.sqrt(self._weights)
+        values, vectors = np.linalg.eigh(
+            (gram[np.ix_(penalised, penalised)] - cross.T @ inverse @ cross) * root * root[:, None]
+        )
+        directions = np.zeros((self._sub.width, len(values)))
+        directions[penalised] = vectors * root[:, None]
+        directions[free] = -inverse @ cross @ directions[penalised]
+        return np.maximum(values, 0), inverse, directions
+
+    def _shrink(self, lambdas: Floats) -> Floats:
+        values, inverse, directions = self._spectrum
+        pulls = -self._sub.evaluate(np.zeros((1, self._sub.width))).gradients[0]
+        points: Floats = (pulls @ directions / (values + lambdas[:, None])) @ directions.T
+        free = np.append(self._problem.sample.fit_intercept, self._free)
+        points[:, free] += inverse @ pulls[free]
+        return points
+
+    @cached_property
+    def _reduction(self) -> tuple[Problem, Floats, Floats]:
+        """The same problem on at most n columns L, where L·Lᵀ is the rows' Gram matrix; its pivot rows; and L there."""
+        sample, index = self._problem.sample, self._sub.index
+        used = sample.loss.weights.nonzero()[0]
+        kernel = sample.row_gram(index[self._penalised], 1 / self._weights)[np.ix_(used, used)]
+        factor, order, rank, _ = linalg.lapack.dpstrf(kernel.T, lower=True, overwrite_a=True)
+        rows, factor = used[order - 1], np.tril(factor[:, :rank])
+        free = sample.columns(index[self._free], rows=rows).all_rows().transposed()[1:]
+        design = as_design(np.vstack([factor.T, free]).T, sample.workers)
+        reduced = Sample(design, sample.loss.rows(rows), ["a combination"] * design.n_columns, sample.fit_intercept)
+        unbounded = np.full(design.n_columns, np.inf)
+        penalty = ElasticNet.mix(0, 1.0 * (np.arange(design.n_columns) < rank), -unbounded, unbounded)
+        # The reduced problem is cheap, so it is solved well enough to meet the tolerance on the original's scale.
+        return Problem.pose(reduced, penalty, False, False, min(self._problem.tol, 1e-10)), rows[:rank], factor[:rank]
+
+    def _expand(self, solutions: Floats) -> Floats:
+        _, rows, factor = self._reduction
+        loads = np.zeros((len(solutions), self._problem.sample.design.n_rows))
+        loads[:, rows] = linalg.solve_triangular(factor, solutions[:, 1 : 1 + len(rows)].T, lower=True, trans="T").T
+        points = self._sub.columns.transposed_times(loads)
+        multipliers = np.zeros(self._sub.width)
+        multipliers[1:][self._penalised] = 1 / self._weights
+        points *= multipliers
+        points[:, 0], points[:, 1:][:, self._free] = solutions[:, 0], solutions[:, 1 + len(rows) :]
+        return points

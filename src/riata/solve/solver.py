@@ -1,0 +1,90 @@
+"""The entry to the solver: one problem, at any λ values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from riata.arrays import Floats
+from riata.solve.batch import Batch
+from riata.solve.path import PathFollower
+from riata.solve.problem import Evaluation, Problem, Subproblem
+from riata.solve.ridge import Ridge
+from riata.solve.screening import Screen
+from riata.solve.unpenalised import fit_unpenalised
+
+
+class Solver:
+    def __init__(self, problem: Problem) -> None:
+        """Fits the unpenalised columns, which gives the solution for every large λ."""
+        self._top, self.aliased = fit_unpenalised(problem, problem.penalty.unpenalised)
+        if len(self.aliased):
+            problem = problem.pinning(np.isin(np.arange(len(problem.units)), self.aliased))
+        self.problem = problem
+        self._sub = Subproblem(problem, self._top.columns)
+        self._screen: Screen | None = None
+        self.lambda_max = self._find_lambda_max()
+        """The least λ that leaves every penalised column at rest: infinite for ridge, and 0 if none ever moves."""
+
+    @cached_property
+    def ridge(self) -> Ridge:
+        return Ridge(self.problem)
+
+    @cached_property
+    def _top_evaluation(self) -> Evaluation:
+        sample = self.problem.sample
+        if not len(self._top.columns):
+            return Evaluation(self._top.losses, sample.null_slopes.sum(axis=1, keepdims=True), sample.null_slopes)
+        return self._sub.evaluate(self._top.points, keep_slopes=sample.moments is None)
+
+    def _find_lambda_max(self) -> float:
+        problem, sample, penalty = self.problem, self.problem.sample, self.problem.penalty
+        noise, slopes = float(problem.noise(self._top.points[0])), self._top_evaluation.slopes
+        candidates = (penalty.movable & ~penalty.unpenalised).nonzero()[0]
+        if not len(candidates) or (slopes is not None and np.abs(slopes).sum() <= noise):
+            return 0.0
+        if penalty.is_ridge:
+            return np.inf
+        if sample.moments is not None:
+            gram = sample.normal_equations
+            gradients = (self._top.points[0] @ gram[np.append(0, 1 + self._top.columns)] - gram[-1])[1 + candidates]
+        else:
+            assert slopes is not None
+            if PathFollower.needs_screening(problem):
+                sample.design.prepare_scans(sample.fit_intercept)
+                self._screen = Screen.at(problem, np.ones(1), slopes)
+                candidates = self._screen.leaders()
+            gradients = sample.gradients(candidates, slopes)[0]
+        gradients[np.abs(gradients) <= noise] = 0
+        return float(penalty.entry_level(gradients, gradients, candidates).max(initial=0.0))
+
+    def solve(self, lambdas: Floats) -> Iterator[Batch]:
+        """The solutions at `lambdas`, which must not increase, in order."""
+        moving = lambdas < self.lambda_max * (1 - 1e-12)
+        if not moving.all():
+            yield self._repeated(self._sub, self._top, self._top_evaluation, lambdas[~moving])
+        if (between := moving & (lambdas > 0)).any():
+            yield from self._follow(lambdas[between])
+        if (zero := moving & (lambdas == 0)).any():
+            solution, aliased = fit_unpenalised(self.problem, self.problem.penalty.movable)
+            self.aliased = np.union1d(self.aliased, aliased)
+            sub = Subproblem(self.problem, solution.columns)
+            yield self._repeated(sub, solution, sub.evaluate(solution.points), lambdas[zero])
+
+    def _follow(self, lambdas: Floats) -> Iterator[Batch]:
+        start = self._top._replace(lambdas=np.array([self.lambda_max]))
+        if self.problem.penalty.is_ridge:
+            for batch in self.ridge.solve(lambdas, lambda problem, lambdas: Solver(problem).solve(lambdas)):
+                start, lambdas = batch.select(slice(-1, None)), lambdas[len(batch.lambdas) :]
+                yield batch
+        if len(lambdas):
+            screen = self._screen and self._screen.at_level(self.lambda_max)
+            yield from PathFollower(self.problem, start, screen).follow(lambdas)
+
+    @staticmethod
+    def _repeated(sub: Subproblem, solution: Batch, found: Evaluation, lambdas: Floats) -> Batch:
+        same = np.zeros(len(lambdas), np.intp)
+        found = Evaluation(found.losses[same], found.gradients[same])
+        return sub.batch(lambdas, solution.points[same], found, solution.converged[same])

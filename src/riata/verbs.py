@@ -1,0 +1,133 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riata import checks, fitting, inputs, workers
+from riata.arrays import Flags
+from riata.design import as_design
+from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
+from riata.inputs import Inputs
+from riata.options import Options, takes_options
+from riata.progress import Progress
+from riata.results import CV, Model, Path
+from riata.selection import cross_validate, make_folds
+
+Result = TypeVar("Result")
+
+_LONG_JOB_BYTES = 4 << 20
+
+
+@takes_options
+def fit(X: object, y: ArrayLike, *, lam: float | None = None, l1_ratio: float = 1.0, **options: Any) -> Model:
+    """Fits one penalised model.
+
+    Parameters
+    ----------
+    X : array or SciPy sparse matrix
+        A row for each observation, in any order and real dtype. A sparse matrix is never made dense.
+    y : array
+        The response. For the binomial family: any two labels, or two columns of successes and failures.
+    lam : float
+        The strength of the penalty, λ. `fit_cv` chooses one.
+    l1_ratio : float
+        The mix: 1 is the lasso, 0 is ridge, and those between are the elastic net.
+    """
+    parsed, mix = Options.parse(fit, options), _mix(l1_ratio)
+    if lam is None:
+        raise InputError("fit needs lam, the strength of the penalty; fit_cv chooses one for you")
+    grid = np.array([checks.number(lam, "lam", 0, checks.LARGEST)])
+    path = _run(X, y, parsed, lambda data, progress: fitting.fit_path(data, mix, grid, progress))
+    _warn(path, path.converged)
+    return path[0]
+
+
+@takes_options
+def fit_path(
+    X: object, y: ArrayLike, *, lambdas: ArrayLike | None = None, l1_ratio: float = 1.0, **options: Any
+) -> Path:
+    """Fits a model at each value of a grid of λ.
+
+    Parameters
+    ----------
+    X, y, l1_ratio
+        As in `fit`.
+    lambdas : sequence of float, or int
+        The values, which keep their order; or the size of an automatic, decreasing grid (100 by default).
+    """
+    parsed, mix, grid = Options.parse(fit_path, options), _mix(l1_ratio), inputs.grid(lambdas)
+    path = _run(X, y, parsed, lambda data, progress: fitting.fit_path(data, mix, grid, progress))
+    _warn(path, path.converged)
+    return path
+
+
+@takes_options
+def fit_cv(
+    X: object,
+    y: ArrayLike,
+    *,
+    lambdas: ArrayLike | None = None,
+    l1_ratio: float | Sequence[float] = 1.0,
+    folds: Any = 10,
+    fold_groups: ArrayLike | None = None,
+    **options: Any,
+) -> CV:
+    """Chooses λ, and the mix if several are given, by cross-validation.
+
+    Parameters
+    ----------
+    X, y, lambdas
+        As in `fit_path`. An automatic grid is extended while its last value is the best and still improving.
+    l1_ratio : float or sequence of float
+        The mixes to try, all on the same folds.
+    folds : int, array, splitter, or pairs
+        A number of shuffled folds, stratified for classes; a label for each row; a scikit-learn splitter; or pairs of
+        training and held-out row numbers.
+    fold_groups : array, optional
+        A label for each row. Rows with the same label are held out together.
+    """
+    parsed, grid = Options.parse(fit_cv, options), inputs.grid(lambdas)
+    mixes = list(dict.fromkeys(map(_mix, np.array(l1_ratio, dtype=object).ravel())))
+    if not mixes:
+        raise InputError("l1_ratio is empty")
+
+    def job(data: Inputs, progress: Progress) -> CV:
+        return cross_validate(data, make_folds(folds, fold_groups, data.loss, parsed.seed), mixes, grid, progress)
+
+    cv = _run(X, y, parsed, job)
+    _warn(cv.path, np.concatenate([curve.converged for curve in cv.curves]))
+    return cv
+
+
+def _mix(l1_ratio: object) -> float:
+    if isinstance(l1_ratio, list | tuple):
+        raise InputError("l1_ratio must be one number here; fit_cv searches over several")
+    return checks.number(l1_ratio, "l1_ratio", 0, 1)
+
+
+def _run(X: object, y: object, options: Options, job: Callable[[Inputs, Progress], Result]) -> Result:
+    team = workers.Workers(inputs.thread_count(options.n_jobs))
+    design = as_design(X, team)
+    with Progress(None if options.progress is None else checks.flag(options.progress, "progress")) as progress:
+        long = design.is_sparse or 8 * design.n_rows * design.n_columns > _LONG_JOB_BYTES
+        return team.run(lambda: job(Inputs.check(design, y, options), progress), long=long)
+
+
+def _warn(path: Path, converged: Flags) -> None:
+    if failures := np.count_nonzero(~converged):
+        message = (
+            f"the fit stopped short of tol at {failures} of {len(converged)} values of lambda, which `converged` flags; "
+            "nearly dependent columns under a tiny penalty are the usual cause"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if path.schema.aliased:
+        message = (
+            f"the unpenalised columns {listing(path.schema.aliased)} are aliased (the others span them), so they get 0"
+        )
+        warnings.warn(message, AliasingWarning, stacklevel=3)

@@ -1,0 +1,156 @@
+"""One budget of threads for folds, kernels and BLAS.
+
+Work is always cut at the same boundaries and summed in the same order, so results do not depend on the thread count.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from riata.arrays import spans
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_PARTIAL_SUMS = 16
+PARTIAL_SUMS_BYTES = 32 << 20
+
+
+class Cancelled(BaseException):
+    """Unwinds a thread whose call has already failed or been interrupted."""
+
+
+class Workers:
+    """The threads of one call. `map` may be nested: idle threads join whichever level has work left."""
+
+    def __init__(self, count: int = 1) -> None:
+        self.count = count
+        self.stop = np.zeros(1, np.uint8)  # an array, so that kernels can watch it too
+        self._pool = futures.ThreadPoolExecutor(count - 1, "riata") if count > 1 else None
+
+    def checkpoint(self) -> None:
+        """Leaves the current work if nobody waits for it any more."""
+        if self.stop[0]:
+            raise Cancelled
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item], most: int | None = None) -> list[Result]:
+        """The results of `task` on `items`, in order, on at most `most` threads. The first item to fail raises."""
+        results: list[Any] = [None] * len(items)
+        failures: dict[int, Exception] = {}
+        tickets = itertools.count()
+
+        def work() -> None:
+            while not failures and (ticket := next(tickets)) < len(items):
+                self.checkpoint()
+                try:
+                    results[ticket] = task(items[ticket])
+                except Exception as failure:
+                    failures[ticket] = failure
+
+        threads = min(self.count, len(items), most or self.count)
+        helpers = [self._pool.submit(_quietly, work) for _ in range(threads - 1)] if self._pool else []
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        if failures:
+            raise failures[min(failures)]
+        return results
+
+    def sum(self, task: Callable[[Item], Any], items: Sequence[Item], result_bytes: int = 1) -> Any:
+        """The sum of the fresh arrays that `task` returns, holding only a few of them at once."""
+        if len(items) == 1:
+            return task(items[0])
+
+        def partial_sum(span: slice) -> Any:
+            total = task(items[span.start])
+            for item in items[span.start + 1 : span.stop]:
+                self.checkpoint()
+                total += task(item)
+            return total
+
+        count = min(MOST_PARTIAL_SUMS, max(2, PARTIAL_SUMS_BYTES // result_bytes))
+        total, *others = self.map(partial_sum, spans(len(items), -(-len(items) // count)))
+        for other in others:
+            total += other
+        return total
+
+    def run(self, job: Callable[[], Result], *, long: bool) -> Result:
+        """Runs the call's one job, then ends the threads.
+
+        Python sees Ctrl-C only between compiled calls, and one factorisation can take many seconds. So a `long` job
+        runs on a thread of its own while the caller waits.
+        """
+        runner = futures.ThreadPoolExecutor(1, "riata")
+        with _blas.single_threaded():
+            try:
+                if not long:
+                    return _quietly(job)
+                outcome = runner.submit(_quietly, job)
+                while not futures.wait([outcome], timeout=0.1).done:  # an endless wait is deaf on Windows
+                    pass
+                return outcome.result()
+            finally:
+                self.stop[0] = 1
+                for pool in runner, self._pool:
+                    if pool:
+                        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _quietly(job: Callable[[], Result]) -> Result:
+    """Overflow in a trial step or NaN in X is found from the results, whatever the caller's NumPy settings are."""
+    with np.errstate(all="ignore"):
+        return job()
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _controller() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread from the first overlapping call to the last, since the setting is process-wide."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    @contextmanager
+    def single_threaded(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._limit = _controller().limit(limits=1)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._limit.restore_original_limits()
+
+    def forget_other_threads(self) -> None:
+        """A forked child inherits the count and the lock, but not the threads that would release them."""
+        if self._users:
+            self._limit.restore_original_limits()
+        self._lock, self._users = threading.Lock(), 0
+
+
+_blas = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas.forget_other_threads)
