@@ -1,9 +1,10 @@
 """Names for the array types and the rounding unit that every layer uses."""
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
@@ -17,6 +18,19 @@ def spans(count: int, size: int) -> list[slice]:
     """Cuts `range(count)` into the fewest slices of at most `size`, of nearly equal lengths."""
     pieces = max(1, -(-count // max(1, size)))
     return [slice(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
+
+
+def is_everything(index: Indices, count: int) -> bool:
+    """Whether `index` is `range(count)`."""
+    return len(index) == count and bool((np.diff(index) == 1).all())
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line, so that a row of one line is not read as two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def read_only(array: Array) -> Array:

@@ -98,10 +98,11 @@ class ShiftedBlock(Block):
 
     def transposed(self) -> Floats:
         values = self.dense_values()
-        out = np.empty_like(values, shape=(1 + len(values), values.shape[1]))
+        out = np.empty_like(values, float, shape=(1 + len(values), values.shape[1]))
         out[0] = 1
         np.subtract(values, self.centre[:, None], out=out[1:])
-        out[1:] *= self.factor[:, None]
+        if (self.factor != 1).any():
+            out[1:] *= self.factor[:, None]
         return out
 
 

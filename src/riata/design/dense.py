@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from riata import checks
-from riata.arrays import Array, Floats, Indices, read_only, spans
+from riata.arrays import Array, Floats, Indices, is_everything, read_only, spans
 from riata.design.base import Design, Scan
 from riata.design.columns import (
     BLOCK_ENTRIES,
@@ -44,10 +44,10 @@ class DenseDesign(Design):
         super().__init__(X.shape, X.nbytes, workers)
         self._X = read_only(X)
         self._by_rows = X.flags.c_contiguous or (not X.flags.f_contiguous and abs(X.strides[0]) > abs(X.strides[1]))
+        self._suits_blas = X.dtype == np.float64 and X.itemsize in X.strides
         self._sketch: Sketch | None = None
-        self._plain_moments: tuple[Floats, Floats] | None = None
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+    def _moments(self, weights: Floats) -> tuple[Floats, Floats]:
         # Sums about an actual row keep their digits under a large mean, and are exactly 0 for a constant.
         pivot = self.row(int(weights.argmax()))
         sums = np.zeros((2, self.n_columns))
@@ -65,10 +65,7 @@ class DenseDesign(Design):
             sums = self.workers.sum(of_rows, spans(self.n_rows, _TASK_ENTRIES // self.n_columns))
         else:
             self.workers.map(of_columns, spans(self.n_columns, max(_TASK_ENTRIES // self.n_rows, 1024 * self._by_rows)))
-        moments = pivot + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0)
-        if weights.min() == weights.max():
-            self._plain_moments = moments
-        return moments
+        return pivot + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0)
 
     def row(self, index: int) -> Floats:
         return self._X[index].astype(float)
@@ -88,12 +85,13 @@ class DenseDesign(Design):
         block_rows = max(BLOCK_ENTRIES // width, LEAST_BLOCK_ROWS)
         size = 8 * width * n_rows
 
-        in_place = size > _ALWAYS_COPIED_BYTES and rows is None and scale is not None
-        in_place = in_place and self._can_view(index, centre * factor)
+        whole_rows = size > _ALWAYS_COPIED_BYTES and rows is None and is_everything(index, self.n_columns)
+        in_place = whole_rows and scale is not None and self._suits_blas and np.abs(centre * factor).max() <= SAFE_SHIFT
 
         def read(part: slice, run: slice = slice(None)) -> Block:
-            if in_place:
-                return ShiftedBlock(self._X[part, run].T, centre[run], factor[run])
+            if whole_rows:
+                block = ShiftedBlock(self._X[part, run].T, centre[run], factor[run])
+                return block if in_place else ExplicitBlock(block.transposed())
             chosen = np.arange(part.start, part.stop) if rows is None else rows[part]
             out = np.empty((1 + len(index[run]), len(chosen)))
             out[0] = 1
@@ -125,12 +123,6 @@ class DenseDesign(Design):
             buffer,
         )
 
-    def _can_view(self, index: Indices, relative_centre: Floats) -> bool:
-        """Whether BLAS can work on X itself."""
-        if len(index) != self.n_columns or self._X.dtype != np.float64 or self._X.itemsize not in self._X.strides:
-            return False
-        return bool(np.abs(relative_centre).max() <= SAFE_SHIFT and (np.diff(index) == 1).all())
-
     def _recycle(self, old: Columns | None, index: Indices) -> tuple[Floats, Indices]:
         """A buffer for the ones and `index`, and the positions in `index` that it does not hold yet."""
         held, stale = np.ones((1, self.n_rows)), np.ones(len(index), bool)
@@ -152,7 +144,7 @@ class DenseDesign(Design):
     def prepare_scans(self, centred: bool) -> None:
         # With many more rows than columns, λ gets too small beside the sketch's error for it to rule anything out.
         if self._sketch is None and self.n_columns >= self.n_rows:
-            mean, variance = self._plain_moments or self.moments(np.full(self.n_rows, 1 / self.n_rows))
+            mean, variance = self.plain_moments()
             centre, square = (mean, variance) if centred else (np.zeros_like(mean), variance + mean * mean)
             self._sketch = Sketch(self._X, self._by_rows, centre, np.sqrt(square * self.n_rows), self.workers)
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from riata.arrays import Array, Floats, spans
+from riata.arrays import Array, Floats, aligned_empty, spans
 from riata.design.base import Scan
 from riata.kernels import dense as kernels
 from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS
@@ -25,7 +25,7 @@ class Sketch:
         self._length = 32767 - math.sqrt(n)
         self._slack = 1.01 * (self._length * math.sqrt(n) + n / 4)  # each vector is off by at most √n / 2
         self._units = lengths / self._length
-        self._tiles = np.empty((-(-p // TILE_COLUMNS), -(-n // 2), TILE_COLUMNS), np.int32)
+        self._tiles = aligned_empty((-(-p // TILE_COLUMNS), -(-n // 2), TILE_COLUMNS), np.int32)
         self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), 16))
         factor = np.divide(1, self._units, out=np.zeros(p), where=lengths > 0)
 
@@ -36,6 +36,7 @@ class Sketch:
             kernel(source, columns.start, centre[columns], factor[columns], work, self._tiles[tiles])
 
         workers.map(pack, self._tasks)
+        self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), len(self._tiles) // 32))
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
         (count, n), pairs = residuals.shape, self._tiles.shape[1]
@@ -52,8 +53,7 @@ class Sketch:
         out = np.empty((len(rounded), len(self._tiles) * TILE_COLUMNS), np.float32)
 
         def multiply(tiles: slice) -> None:
-            work = np.empty((TILE_RESIDUALS, TILE_COLUMNS), np.int32)
-            kernels.packed_products(self._tiles, tiles.start, tiles.stop, packed, shares, work, out)
+            kernels.packed_products(self._tiles, tiles.start, tiles.stop, packed, shares, out)
 
         self._workers.map(multiply, self._tasks)
         unit = self._units * (peak * longest / self._length) / scale

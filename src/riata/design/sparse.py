@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from riata import checks
-from riata.arrays import EPSILON, Floats, Indices, read_only, spans
+from riata.arrays import Floats, Indices, aligned_empty, is_everything, read_only, spans
 from riata.design.base import Design, Scan
 from riata.design.columns import BLOCK_ENTRIES, SAFE_SHIFT, Columns, ShiftedBlock
 from riata.kernels import sparse as kernels
@@ -42,9 +42,11 @@ class SparseBlock(ShiftedBlock):
         cuts = np.searchsorted(starts, np.arange(_TASK_ENTRIES, starts[-1], _TASK_ENTRIES)).tolist()
         return [slice(first, last) for first, last in pairwise([0, *cuts, len(starts) - 1])]
 
-    def raw_products(self, residuals: Floats) -> Floats:
+    def raw_products(self, residuals: Floats, precision: type = np.float64) -> Floats:
         out = np.empty((len(residuals), len(self.centre)))
-        table = np.zeros((residuals.shape[1], LANES))
+        table = aligned_empty((residuals.shape[1], LANES), precision)
+        if len(residuals) < LANES:
+            table[:] = 0
         for start in range(0, len(residuals), LANES):
             target = out[start : start + LANES]
             table[:, : len(target)] = residuals[start : start + LANES].T
@@ -112,7 +114,7 @@ class SparseDesign(Design):
             matrix.sum_duplicates()
         return SparseBlock(matrix.T, np.zeros(self.n_columns), np.ones(self.n_columns), self.workers)
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+    def _moments(self, weights: Floats) -> tuple[Floats, Floats]:
         means, variances = np.empty((2, self.n_columns))
         starts, rows, values = self._all.compressed
         count = np.count_nonzero(weights)
@@ -139,7 +141,7 @@ class SparseDesign(Design):
         replacing: Columns | None = None,
     ) -> Columns:
         values = self._all.values
-        if len(index) < self.n_columns or (np.diff(index) != 1).any():
+        if not is_everything(index, self.n_columns):
             values = values[index]
         if rows is not None:
             values = values[:, rows]
@@ -164,9 +166,17 @@ class SparseDesign(Design):
         return Columns(index, n_rows, self.workers, read, _BLOCK_ROWS, whole)
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
-        rounding = 64 * EPSILON * np.abs(residuals).sum(axis=1).max()
-        drift = np.abs(residuals.sum(axis=1)).max() + rounding
-        return Scan(self._all.raw_products(residuals), 1 / scale, np.abs(centre) * drift / scale)
+        # Residuals in float32 take half the cache. Each is then off by 2⁻²⁴ of itself at most.
+        peak = np.abs(residuals).max() or 1.0
+        products = self._all.raw_products(residuals / peak, np.float32)
+        rounding = 2.0**-23 * np.sqrt(np.vecdot(residuals, residuals).max()) * self._lengths
+        drift = np.abs(residuals.sum(axis=1)).max() * np.abs(centre)
+        return Scan(products, peak / scale, (rounding + drift) / scale)
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        mean, variance = self.plain_moments()
+        return np.sqrt(self.n_rows * (variance + mean * mean))
 
     def times(self, index: Indices, coefs: Floats) -> Floats:
         if coefs.shape[1] > 1:

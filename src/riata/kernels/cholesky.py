@@ -7,7 +7,7 @@ from riata.kernels import blas
 from riata.kernels.blas import LOWER, PLAIN, RIGHT, TRANSPOSED
 from riata.kernels.jit import helper
 
-PIVOT_FLOOR = 1e-12
+PIVOT_FLOOR = 2e-13
 _BLOCK = 48
 
 
@@ -15,7 +15,8 @@ _BLOCK = 48
 def extend(factor: Floats, size: int, goal: int, matrix: Floats, order: Indices, shifts: Floats) -> None:
     """Grows the factor of `matrix[order][:, order] + diag(shifts)` from `size` columns to `goal`.
 
-    A dependent column gets a small pivot in place of zero. Steps along it are then long, and end at a breakpoint.
+    The whole diagonal is raised a little above rounding, so a dependent column gets a small pivot in place of zero.
+    Steps along it are then long, and end at a breakpoint. Raising only the small pivots would let errors compound.
     """
     stride = len(factor)
     for start in range(size, goal, _BLOCK):
@@ -24,7 +25,7 @@ def extend(factor: Floats, size: int, goal: int, matrix: Floats, order: Indices,
             source = matrix[order[new]]
             for i in range(new + 1):
                 factor[i, new] = source[order[i]]
-            factor[new, new] += shifts[new]
+            factor[new, new] += shifts[new] + PIVOT_FLOOR * source[order[new]]
         width, above, corner = stop - start, factor[0, start:], factor[start, start:]
         blas.trsm((RIGHT, LOWER, TRANSPOSED, PLAIN, width, start, 1.0, factor, stride, above, stride))
         blas.syrk((LOWER, PLAIN, width, start, -1.0, above, stride, 1.0, corner, stride))
@@ -32,7 +33,7 @@ def extend(factor: Floats, size: int, goal: int, matrix: Floats, order: Indices,
             row = factor[i, i:]
             above = factor[start, i:]
             blas.gemv((PLAIN, stop - i, i - start, -1.0, above, stride, above, stride, 1.0, row, 1))
-            pivot = math.sqrt(max(row[0], PIVOT_FLOOR * (matrix[order[i], order[i]] + shifts[i]), 1e-290))
+            pivot = math.sqrt(max(abs(row[0]), PIVOT_FLOOR * matrix[order[i], order[i]], 1e-290))
             for j in range(stop - i):
                 row[j] /= pivot
             row[0] = pivot

@@ -74,15 +74,12 @@ def pack_by_rows(rows: Array, start: int, centre: Floats, factor: Floats, work: 
 
 
 @kernel
-def packed_products(
-    tiles: Array, first: int, last: int, residuals: Array, units: Array, work: Array, out: Array
-) -> None:
-    """The products of tiles `first` to `last` with packed residuals, each times its residual's unit."""
+def packed_products(tiles: Array, first: int, last: int, residuals: Array, units: Array, out: Array) -> None:
+    """The products of tiles `first` to `last` with groups of packed residuals, each times its residual's unit."""
+    groups, pairs, row_bytes = len(residuals), tiles.shape[1], 4 * TILE_COLUMNS
     for tile in range(first, last):
-        for group in range(len(residuals)):
-            tile_products(tiles[tile], residuals[group], tiles.shape[1], work)
-            for k in range(TILE_RESIDUALS):
-                row = group * TILE_RESIDUALS + k
-                source, target, unit = work[k], out[row, tile * TILE_COLUMNS :], units[row]
-                for j in range(len(source)):
-                    target[j] = np.float32(source[j]) * unit
+        for group in range(groups):
+            # Each group fetches its share of the next tile, so that memory and arithmetic are both kept busy.
+            ahead = (groups + group) * pairs * row_bytes // groups
+            row, counts = group * TILE_RESIDUALS, (pairs, out.shape[1], ahead, row_bytes // groups)
+            tile_products(tiles[tile], residuals[group], units[row:], out[row, tile * TILE_COLUMNS :], counts)

@@ -40,16 +40,27 @@ def _broadcast(builder: Any, value: Any, count: int) -> Any:
     return _shuffle(builder, vector, [0] * count)
 
 
-def _tile_products(typing_context: Any, columns: Any, residuals: Any, pairs: Any, out: Any) -> Any:
-    """out[k, j] = Σ residuals[i, k, :] · columns[i, j, :], for int16 entries stored in pairs of rows."""
+def _prefetch(builder: Any, address: Any) -> None:
+    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])  # to read, into the second-level data cache
+
+
+def _tile_products(typing_context: Any, tile: Any, residuals: Any, units: Any, out: Any, counts: Any) -> Any:
+    """out[k·stride + j] = units[k] · Σ residuals[i, k, :] · tile[i, j, :], for int16 entries in pairs of rows.
+
+    `counts` is (pairs, stride, ahead, pace). At each pair, the byte `ahead + i·pace` past `tile` is prefetched.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        columns, residuals, pairs, out = _addresses(context, builder, signature, values)
+        tile, residuals, units, out, counts = _addresses(context, builder, signature, values)
+        pairs, stride, ahead, pace = cgutils.unpack_tuple(builder, counts)
         narrow, wide = (ir.VectorType(kind, 2 * TILE_COLUMNS) for kind in (_INT16, _INT32))
-        row = ir.VectorType(_INT32, TILE_COLUMNS)
+        row, result = (ir.VectorType(kind, TILE_COLUMNS) for kind in (_INT32, ir.FloatType()))
         sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(TILE_RESIDUALS)]
         with cgutils.for_range(builder, pairs) as loop:
-            entries = builder.sext(builder.load(_at(builder, columns, loop.index, narrow), align=2), wide)
+            _prefetch(builder, _at(builder, tile, builder.add(ahead, builder.mul(loop.index, pace)), ir.IntType(8)))
+            entries = builder.sext(builder.load(_at(builder, tile, loop.index, narrow), align=2), wide)
             factors = _at(builder, residuals, loop.index, ir.ArrayType(_INT32, TILE_RESIDUALS))
             for k, total in enumerate(sums):
                 pair = _broadcast(builder, builder.load(_at(builder, factors, k, _INT32), align=2), TILE_COLUMNS)
@@ -58,23 +69,27 @@ def _tile_products(typing_context: Any, columns: Any, residuals: Any, pairs: Any
                 halves = [_shuffle(builder, products, range(start, 2 * TILE_COLUMNS, 2)) for start in (0, 1)]
                 builder.store(builder.add(builder.load(total), builder.add(*halves)), total)
         for k, total in enumerate(sums):
-            builder.store(builder.load(total), _at(builder, out, k, row), align=4)
+            unit = _broadcast(builder, builder.load(_at(builder, units, k, ir.FloatType())), TILE_COLUMNS)
+            target = _at(builder, _at(builder, out, builder.mul(stride, stride.type(k)), ir.FloatType()), 0, result)
+            builder.store(builder.fmul(builder.sitofp(builder.load(total), result), unit), target, align=4)
         return context.get_dummy_value()
 
-    return types.void(columns, residuals, types.intp, out), generate
+    return types.void(tile, residuals, units, out, types.UniTuple(types.intp, 4)), generate
 
 
 def _combine_rows(typing_context: Any, values: Any, rows: Any, count: Any, table: Any, out: Any) -> Any:
-    """out[:] = Σ values[i] · table[rows[i], :], for a table with `LANES` columns."""
+    """out[:] = Σ values[i] · table[rows[i], :], in float64, for a float table with `LANES` columns."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, rows, count, table, out = _addresses(context, builder, signature, arguments)
         row = ir.VectorType(ir.DoubleType(), LANES)
+        stored = ir.VectorType(context.get_value_type(signature.args[3].dtype), LANES)
         total = cgutils.alloca_once_value(builder, row(None))
         with cgutils.for_range(builder, count) as loop:
             index = builder.zext(builder.load(_at(builder, rows, loop.index, _INT32)), cgutils.intp_t)
             value = _broadcast(builder, builder.load(_at(builder, values, loop.index, ir.DoubleType())), LANES)
-            product = builder.fmul(value, builder.load(_at(builder, table, index, row), align=8), flags=["contract"])
+            entries = builder.load(_at(builder, table, index, stored), align=4)
+            product = builder.fmul(value, entries if stored == row else builder.fpext(entries, row), flags=["contract"])
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         builder.store(builder.load(total), _at(builder, out, 0, row), align=8)
         return context.get_dummy_value()

@@ -39,7 +39,8 @@ class Chooser:
         sample, penalty, current = sub.sample, sub.problem.penalty, self._method
         design = sample.design
         gram_fits = sub.width <= LARGEST_GRAM
-        if design.is_sparse and sample.moments is None and sub.width > _SMALL_GRAM:
+        small = sub.width <= _SMALL_GRAM and (design.n_rows * sub.width**2 <= 3e7 or design.n_columns < _SMALL_GRAM)
+        if design.is_sparse and sample.moments is None and not small:
             if not (self._prefer_exact and gram_fits):
                 descent = current if isinstance(current, Descent) else Descent()
                 descent.gives_way = gram_fits

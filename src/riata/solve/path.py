@@ -11,9 +11,8 @@ from riata.solve.batch import Batch
 from riata.solve.choice import Chooser
 from riata.solve.methods import History
 from riata.solve.problem import Evaluation, Problem, Subproblem
-from riata.solve.screening import Screen
+from riata.solve.screening import Screen, TUNE
 
-TUNE = dict(span=0.6, size=12, a=2.0, b=0.15, c=24, cap=1.0, cap0=64)
 
 _LONGEST_STEP = 0.5  # the least ratio of successive λ; a longer way is broken at points that are not reported
 _FEW_COLUMNS = 64
@@ -33,6 +32,7 @@ class PathFollower:
         self._stuck = False
         self._outside = problem.penalty.selectable.copy()
         self._outside[start.columns] = False
+        self._cheap = _cheap_columns(problem)
         if screen is None:
             self._take_all()
 
@@ -68,13 +68,14 @@ class PathFollower:
         if self._screen is None:
             return 24
         design = self._problem.sample.design
-        most = min(8 if design.is_sparse else TUNE["size"], max(2, _SLOPE_ENTRIES // design.n_rows))
+        roomy = 3 * np.count_nonzero(self._history.points[-1]) < self._cheap
+        most = min(TUNE["sp"] if design.is_sparse else TUNE["size"] if roomy else TUNE["big"], max(2, _SLOPE_ENTRIES // design.n_rows))
         return max(1, int(np.count_nonzero(route[:most] >= self._history.lambdas[-1] * np.exp(-TUNE["span"]))))
 
     def _step(self, lambdas: Floats) -> Batch:
         """Solves at `lambdas`, and returns those that come before the first violation outside the working set."""
         if self._screen is not None:
-            self._choose_working_set(self._screen, lambdas[-1])
+            lambdas = lambdas[: self._choose_working_set(self._screen, lambdas)]
         sub, screening = self._sub, self._screen is not None
         points, converged, found = self._chooser.solve(sub, lambdas, self._history)
         if found is None or screening:
@@ -107,20 +108,22 @@ class PathFollower:
         self._unverified, self._stuck = min(accepted, len(batch.lambdas) - 1), accepted == 0
         return accepted
 
-    def _choose_working_set(self, screen: Screen, goal: float) -> None:
+    def _choose_working_set(self, screen: Screen, lambdas: Floats) -> int:
+        """Returns how many of `lambdas` the new working set should last for."""
         penalty, index = self._problem.penalty, self._sub.index
         needed = self._history.points[:, 1:].any(axis=0) | penalty.resident[index] | self._stuck
-        scores = screen.scores(self._unverified, goal)
-        scores[self._violators] += scores.max() + 1
+        scores = screen.forecast(self._unverified, lambdas[-1])
+        scores[self._violators] += 1e4
         scores[index[needed]] = 0
         active, expected = np.count_nonzero(needed), np.count_nonzero(scores > 1)
-        count = int(min(TUNE["a"] * expected + TUNE["b"] * active + TUNE["c"], TUNE["cap"] * active + TUNE["cap0"]))
+        count = int(min(max(expected + 16, TUNE["cheap"] * self._cheap - active), TUNE["cap"] * active + self._cheap))
         if 1.25 * (active + count) >= np.count_nonzero(penalty.movable):
             self._take_all()
-            return
-        candidates = (scores > 0.6).nonzero()[0]
+            return len(lambdas)
+        candidates = (scores > 0.2).nonzero()[0]
         if len(candidates) > count:
             candidates = candidates[np.argpartition(scores[candidates], -count)[-count:]]
+        lasting = len(lambdas) if count >= expected else int(np.ceil(TUNE["a"] * len(lambdas) / scores[candidates].min()))
         chosen = np.zeros(len(scores), bool)
         chosen[candidates] = True
         vacant = (~(needed | chosen[index])).nonzero()[0]
@@ -130,6 +133,7 @@ class PathFollower:
         updated[vacant[: len(fresh)]] = fresh[: len(vacant)]
         self._outside[index], self._outside[updated] = penalty.selectable[index], False
         self._use(updated, np.arange(self._sub.width))
+        return max(lasting, min(len(lambdas), 4))
 
     def _take_all(self) -> None:
         index, self._screen = self._problem.all_columns, None
@@ -141,3 +145,12 @@ class PathFollower:
         points[:, places] = self._history.points
         self._history = self._history._replace(points=points)
         self._sub = Subproblem(self._problem, index, replacing=self._sub)
+
+
+def _cheap_columns(problem: Problem) -> int:
+    """The size of a working set that costs about as much to keep as a batch costs to check."""
+    design = problem.sample.design
+    if design.is_sparse:
+        return int(2 * np.sqrt(design.n_columns))
+    columns = np.sqrt(1e7 / design.n_rows + 3 * design.n_columns)
+    return int(columns if problem.sample.loss.family.is_least_squares else columns * TUNE["glm"])

@@ -60,8 +60,8 @@ class RowSpace(FreshCurvature):
             return np.minimum(np.maximum(free, least), most)
 
         def pattern(moves: Floats) -> Floats:
-            inside = (moves > least) & (moves < most)
-            return inside * np.where(lasso > 0, np.sign(moves + point), 1)
+            """The linear piece that each step is on: ±1 if it is free, 0 at the kink, and ±2 at a bound."""
+            return np.where(moves <= least, -2, np.where(moves >= most, 2, np.where(lasso > 0, np.sign(moves + point), 1)))
 
         theta, change = np.zeros(len(root)), np.zeros(len(point))
         moves = step(change)
@@ -69,7 +69,7 @@ class RowSpace(FreshCurvature):
             self._sub.sample.workers.checkpoint()
             signs = pattern(moves)
             mismatch = root * columns.times(moves[None])[0] - theta
-            direction = self._solve(lam, root, reach * (signs != 0), mismatch)
+            direction = self._solve(lam, root, reach * (np.abs(signs) == 1), mismatch)
             turn = columns.transposed_times((root * direction)[None])[0]
             # The dual is convex along the direction, so its slope is searched for a zero.
             start, length, low, high = -(direction @ mismatch), 1.0, 0.0, 1.0

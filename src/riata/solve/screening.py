@@ -11,6 +11,8 @@ from riata.design import Scan
 from riata.solve.problem import Problem
 
 
+TUNE = dict(back=3, doubt=0.2, power=1, span=1.2, size=24, big=12, cheap=0.5, glm=0.5, cap=1.0, sp=8, a=1.0)
+
 @dataclass
 class Screen:
     """The gradients of all columns at a run of solutions, each divided by its λ."""
@@ -52,15 +54,18 @@ class Screen:
         levels = penalty.entry_level(gradients, gradients, doubtful)
         return doubtful, np.maximum(levels - self.lambdas[:, None], 0) * penalty.lasso[doubtful]
 
-    def scores(self, first: int, goal: float) -> Floats:
-        """How near each column comes to entering, from solution `first` down to λ = `goal`. It enters at 1."""
+    def forecast(self, first: int, goal: float) -> Floats:
+        """For each column, how many times over it should enter on the way from solution `first` to λ = `goal`."""
         values, unit, _ = self.scan
-        highest, lowest = values[first:].max(axis=0), values[first:].min(axis=0)
-        last, earlier = len(values) - 1, max(len(values) - 4, 0)
+        last = len(values) - 1
+        earlier = max(last - TUNE["back"], 0)
         near, far = self.lambdas[last], self.lambdas[earlier]
-        if goal < near:
-            # Gradients are linear in λ until the active set changes.
-            reach = (near - goal) / (far - near) if far > near * 1.001 else 0.0
-            ahead = values[last] * float((1 + reach) * near / goal) - values[earlier] * float(reach * far / goal)
-            highest, lowest = np.maximum(highest, ahead), np.minimum(lowest, ahead)
-        return self.problem.penalty.entry_level(highest * unit, lowest * unit)
+        # Gradients are linear in λ until the active set changes.
+        reach = (near - goal) / (far - near) if far > near * 1.001 else 0.0
+        ahead = values[last] * float((1 + reach) * near / goal) - values[earlier] * float(reach * far / goal)
+        now, ahead = values[first] * unit, ahead * unit
+        entry_level = self.problem.penalty.entry_level
+        now, ahead = entry_level(now, now), entry_level(ahead, ahead)
+        # Other columns' entries bend each line, the more the further it runs.
+        doubt = TUNE["doubt"] * np.log(self.lambdas[first] / goal) ** TUNE["power"] * now
+        return (np.maximum(ahead - now, 0) + doubt) / np.maximum(1 - now, 1e-3 / (1 + now))
