@@ -9,6 +9,7 @@ import numpy as np
 
 from riata.arrays import Flags, Floats, Indices
 from riata.kernels import penalty as kernels
+from riata.kernels import screening
 
 
 @dataclass(frozen=True)
@@ -71,14 +72,26 @@ class ElasticNet:
         return not self.lasso[self.movable].any()
 
     @cached_property
-    def _entry_rates(self) -> tuple[Floats, Floats]:
+    def _entry_rates(self) -> Floats:
         rate = np.divide(self.movable, self.lasso, out=np.zeros(len(self.lasso)), where=self.lasso > 0)
-        return rate * (self.lower < self.rest), -rate * (self.upper > self.rest)
+        return np.array([rate * (self.lower < self.rest), -rate * (self.upper > self.rest)])
 
-    def entry_level(self, highest: Floats, lowest: Floats, columns: Indices | slice = slice(None)) -> Floats:
-        """The λ below which resting columns could move, if their gradients lie between `lowest` and `highest`."""
-        downwards, upwards = self._entry_rates
-        return np.maximum(highest * downwards[columns], lowest * upwards[columns])
+    def entry_level(self, gradients: Floats, columns: Indices) -> Floats:
+        """The λ below which resting `columns` move, given their gradients."""
+        downwards, upwards = self._entry_rates[:, columns]
+        return np.maximum(gradients * downwards, gradients * upwards)
+
+    def entry_bounds(self, values: Floats, unit: Floats, error: Floats) -> Floats:
+        """The highest `entry_level` of each column, for gradients `values · unit ± error`."""
+        out = np.empty(len(unit))
+        screening.entry_bounds(values, unit, error, self._entry_rates, np.empty((2, 1024), values.dtype), out)
+        return out
+
+    def entry_forecast(self, current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats) -> Floats:
+        """See `kernels.screening.forecast`."""
+        out = np.empty(len(unit))
+        screening.forecast(current, last, earlier, shares, unit, self._entry_rates, out)
+        return out
 
     def terms(self, columns: Indices, units: Floats, free_intercept: bool) -> Floats:
         """The table that kernels read, for the intercept and then `columns`. `units` covers both."""

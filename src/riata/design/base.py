@@ -18,7 +18,7 @@ from riata.workers import Workers
 class Scan(NamedTuple):
     """Products of k residuals with all p standardised columns: each is `values · unit`, give or take `error`."""
 
-    values: Floats  # k × p
+    values: Floats  # k × p, perhaps with further columns of padding
     unit: Floats  # p
     error: Floats  # p
 

@@ -78,7 +78,7 @@ class ShiftedBlock(Block):
 
     def times(self, points: Floats) -> Floats:
         coefs = points[:, 1:] * self.factor
-        products: Floats = np.ascontiguousarray(coefs @ self.values)
+        products: Floats = self.raw_times(coefs)
         products += (points[:, 0] - coefs @ self.centre)[:, None]
         return products
 
@@ -87,6 +87,10 @@ class ShiftedBlock(Block):
         out[:, 0] = residuals.sum(axis=1)
         out[:, 1:] = (self.raw_products(residuals) - out[:, :1] * self.centre) * self.factor
         return out
+
+    def raw_times(self, coefs: Floats) -> Floats:
+        products: Floats = coefs @ self.values
+        return products
 
     def raw_products(self, residuals: Floats) -> Floats:
         products: Floats = residuals @ self.values.T
@@ -183,9 +187,14 @@ class Columns:
             return self.read(rows).gram(weights[rows], slots)
 
         height = self.width if slots is None else len(slots)
-        total: Floats = self.workers.sum(part, self.gram_parts(height), 8 * height * self.width)
+        parts = self.parts(min(height, 1 + self.n_rows // 2, 2048))  # deep enough to be worth adding up
+        total: Floats = self.workers.sum(part, parts, 8 * height * self.width)
         return total
 
-    def gram_parts(self, height: int) -> list[slice]:
-        """Blocks deep enough that forming their products takes longer than adding them up."""
-        return self.parts(min(height, 1 + self.n_rows // 2, 2048))
+    def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
+        """The Gram matrix with `y` as one more column."""
+        out = np.empty((self.width + 1, self.width + 1))
+        out[:-1, :-1] = self.gram(weights)
+        out[-1, :-1] = out[:-1, -1] = self.transposed_times((weights * y)[None])[0]
+        out[-1, -1] = (weights * y) @ y
+        return out

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -27,11 +28,37 @@ from riata.workers import Workers
 _ALWAYS_COPIED_BYTES = 4 << 20
 _COPY_BUDGET_BYTES = 96 << 20
 _TASK_ENTRIES = 1 << 20
+_CACHED_ENTRIES = 1 << 15
 
 
 @dataclass
 class _CopiedColumns(Columns):
     buffer: Floats | None = None  # with room for more columns
+
+
+@dataclass
+class _AllColumns(Columns):
+    """Every column of a tall X. Its Gram matrix is formed in one compiled pass, with no copy beyond the cache."""
+
+    accumulate: Callable[[slice, Floats, Floats, Floats, Floats], None] = field(kw_only=True)
+    factor: Floats = field(kw_only=True)
+
+    def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
+        side, depth = self.width + 1, max(248, _CACHED_ENTRIES // self.width) | 8
+
+        def of_rows(part: slice) -> Floats:
+            self.workers.checkpoint()
+            out = np.zeros((side, side))
+            self.accumulate(part, np.sqrt(weights[part]), y[part], np.empty(side * depth), out)
+            return out
+
+        parts = spans(self.n_rows, max(_TASK_ENTRIES // side, min(4 * side, 1 + self.n_rows // 2, 4096)))
+        total: Floats = self.workers.sum(of_rows, parts, 8 * side * side)
+        kernels.mirror(total, np.concatenate([[1], self.factor, [1]]))
+        return total
+
+    def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
+        return self.bordered_gram(weights, weights)[:-1, :-1] if slots is None else super().gram(weights, slots)
 
 
 class DenseDesign(Design):
@@ -99,6 +126,9 @@ class DenseDesign(Design):
             return ExplicitBlock(out)
 
         if in_place or once or rows is not None or size > max(_COPY_BUDGET_BYTES, self.nbytes // 8):
+            if is_everything(index, self.n_columns) and width <= 2 * n_rows:
+                accumulate = partial(self._accumulate, rows, centre)
+                return _AllColumns(index, n_rows, self.workers, read, block_rows, accumulate=accumulate, factor=factor)
             if width <= 2 * n_rows or width * n_rows <= BLOCK_ENTRIES:
                 return Columns(index, n_rows, self.workers, read, block_rows)
             runs = spans(len(index), max(BLOCK_ENTRIES // n_rows, 512))
@@ -122,6 +152,10 @@ class DenseDesign(Design):
             ExplicitBlock(array),
             buffer,
         )
+
+    def _accumulate(self, rows: Indices | None, centre: Floats, part: slice, *arrays: Floats) -> None:
+        kernel, X = (kernels.gram_by_rows, self._X) if self._by_rows else (kernels.gram_by_columns, self._X.T)
+        kernel(X, np.arange(part.start, part.stop) if rows is None else rows[part], centre, *arrays)
 
     def _recycle(self, old: Columns | None, index: Indices) -> tuple[Floats, Indices]:
         """A buffer for the ones and `index`, and the positions in `index` that it does not hold yet."""
@@ -152,7 +186,7 @@ class DenseDesign(Design):
         if self._sketch is not None:
             return self._sketch.scan(residuals, centre, scale)
         products = self.columns(np.arange(self.n_columns), centre, scale, once=True).transposed_times(residuals)
-        return Scan(products[:, 1:], np.ones(self.n_columns), np.zeros(self.n_columns))
+        return Scan(products[:, 1:].copy(), np.ones(self.n_columns), np.zeros(self.n_columns))
 
     def times(self, index: Indices, coefs: Floats) -> Floats:
         chosen = slice(None) if len(index) == self.n_columns else index

@@ -35,17 +35,7 @@ class Moments:
         pivot = np.append(design.row(heaviest if rows is None else rows[heaviest]), y[heaviest])
         y = y - pivot[-1]
         columns = design.columns(np.arange(design.n_columns), pivot[:-1], None, rows=rows, once=True)
-
-        def products(part: slice) -> Floats:
-            block = columns.read(part)
-            out = np.empty((columns.width + 1, columns.width + 1))
-            out[:-1, :-1] = block.gram(weights[part])
-            weighted = weights[part] * y[part]
-            out[-1, :-1] = out[:-1, -1] = block.transposed_times(weighted[None])[0]
-            out[-1, -1] = weighted @ y[part]
-            return out
-
-        sums = design.workers.sum(products, columns.gram_parts(columns.width), 8 * columns.width**2)
+        sums = columns.bordered_gram(weights, y)
         weight = float(sums[0, 0])
         sums /= weight
         excess, covariance = sums[0, 1:], sums[1:, 1:]

@@ -59,4 +59,4 @@ class Sketch:
         unit = self._units * (peak * longest / self._length) / scale
         # A fold's centre differs from the sketch's, which matters only as far as the residuals fail to sum to 0.
         drift = np.abs(centre - self._centre) * (peak * np.abs(residuals.sum(axis=1)).max()) / scale
-        return Scan(out[:count, : len(scale)], unit, self._slack * unit + drift)
+        return Scan(out[:count], unit, self._slack * unit + drift)

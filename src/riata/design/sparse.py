@@ -19,7 +19,7 @@ from riata.kernels.simd import LANES
 from riata.workers import Workers
 
 _BLOCK_ROWS = 1 << 16
-_TASK_ENTRIES = 1 << 17
+_TASK_ENTRIES = 1 << 18
 _DENSITY_FOR_BLAS = 0.05  # from here, a Gram matrix is quicker from small dense blocks
 
 
@@ -42,17 +42,27 @@ class SparseBlock(ShiftedBlock):
         cuts = np.searchsorted(starts, np.arange(_TASK_ENTRIES, starts[-1], _TASK_ENTRIES)).tolist()
         return [slice(first, last) for first, last in pairwise([0, *cuts, len(starts) - 1])]
 
-    def raw_products(self, residuals: Floats, precision: type = np.float64) -> Floats:
-        out = np.empty((len(residuals), len(self.centre)))
+    def raw_times(self, coefs: Floats) -> Floats:
+        out = np.zeros((len(coefs), self.values.shape[1]))
+        kernels.combine_columns(self.compressed, coefs, out)
+        return out
+
+    def raw_products(self, residuals: Floats) -> Floats:
+        if len(residuals) == 1:
+            single: Floats = self.values @ residuals[0]
+            return single[None]
+        return self.scaled_products(residuals, np.ones(len(self.centre)), np.float64)
+
+    def scaled_products(self, residuals: Floats, factors: Floats, precision: type) -> Floats:
+        """The stored columns' products with `residuals`, times `factors`. Sums are in float64 at any `precision`."""
+        out: Floats = np.empty((len(residuals), len(factors)), precision)
         table = aligned_empty((residuals.shape[1], LANES), precision)
-        if len(residuals) < LANES:
-            table[:] = 0
         for start in range(0, len(residuals), LANES):
             target = out[start : start + LANES]
-            table[:, : len(target)] = residuals[start : start + LANES].T
+            kernels.interleave(np.ascontiguousarray(residuals[start : start + LANES]), table)
 
             def multiply(span: slice, target: Floats = target) -> None:
-                kernels.products(self.compressed, span.start, span.stop, table, np.empty(LANES), target)
+                kernels.products(self.compressed, span.start, span.stop, table, factors, np.empty(LANES), target)
 
             self.workers.map(multiply, self.tasks)
         return out
@@ -166,17 +176,18 @@ class SparseDesign(Design):
         return Columns(index, n_rows, self.workers, read, _BLOCK_ROWS, whole)
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
-        # Residuals in float32 take half the cache. Each is then off by 2⁻²⁴ of itself at most.
-        peak = np.abs(residuals).max() or 1.0
-        products = self._all.raw_products(residuals / peak, np.float32)
-        rounding = 2.0**-23 * np.sqrt(np.vecdot(residuals, residuals).max()) * self._lengths
-        drift = np.abs(residuals.sum(axis=1)).max() * np.abs(centre)
-        return Scan(products, peak / scale, (rounding + drift) / scale)
+        # Residuals in float32 take half the cache. Rounding them and the products costs 2⁻²⁴ of the lengths each.
+        longest = np.sqrt(np.vecdot(residuals, residuals).max()) or 1.0
+        lengths, inverses = self._lengths
+        products = self._all.scaled_products(residuals / longest, inverses, np.float32)
+        unit = longest * lengths / scale
+        return Scan(products, unit, 2.0**-22 * unit + np.abs(residuals.sum(axis=1)).max() * np.abs(centre) / scale)
 
     @cached_property
-    def _lengths(self) -> Floats:
+    def _lengths(self) -> tuple[Floats, Floats]:
         mean, variance = self.plain_moments()
-        return np.sqrt(self.n_rows * (variance + mean * mean))
+        lengths = np.sqrt(self.n_rows * (variance + mean * mean))
+        return lengths, 1 / np.where(lengths > 0, lengths, 1)
 
     def times(self, index: Indices, coefs: Floats) -> Floats:
         if coefs.shape[1] > 1:

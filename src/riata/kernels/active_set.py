@@ -14,11 +14,12 @@ from riata.kernels import blas, cholesky
 from riata.kernels.jit import helper, kernel
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UPPER, pull
 
-# Rows of `Quadratic.vectors`. The first three are indexed by coefficient, the rest by position in the factor.
-SIGN, PULL, BEFORE, SHIFT, SOLVED, SEARCH, STEP, SCRATCH, VECTORS = range(9)
+# Rows of `Quadratic.vectors`. The first four are indexed by coefficient, the rest by position in the factor.
+SIGN, PULL, BEFORE, OUTLOOK, SHIFT, SOLVED, SEARCH, STEP, SCRATCH, VECTORS = range(10)
 
 _CHEAP_TO_REFACTOR = 100
 _STALEST_SHIFT = 0.35
+_FARTHEST_REACH = 30.0
 
 
 class Quadratic(NamedTuple):
@@ -128,6 +129,8 @@ def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, nois
     """Moves `x` to the minimum, keeping the quadratic's `gradient` current. Returns the largest violation left.
 
     Violations under `noise` count as zero. Unless `exact`, a stale factor may leave a thousandth of the step undone.
+    At a new λ most violations vanish once the members have moved, so the first round admits columns by the caller's
+    forecast of the final gradient, in `OUTLOOK`.
     """
     hessian, terms, factor, order, vectors, stop = quadratic
     sign, pulls, before, solved = vectors[SIGN], vectors[PULL], vectors[BEFORE], vectors[SOLVED]
@@ -154,14 +157,16 @@ def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, nois
             for position in range(size, goal):
                 sign[order[position]] = 0
             break
-        # At a new λ most violations vanish once the members have moved, so the first round admits only larger ones.
-        bar, resident = max(noise, inside if attempt == 0 else 0.0), goal
-        while outside > bar and goal < resident + 16 + resident // 4:
+        if attempt == 0:
+            for j in range(count):
+                pulls[j] = pull(terms, j, lam, x[j], vectors[OUTLOOK, j]) if sign[j] == 0 else 0.0
+        resident = goal
+        while outside > noise and goal < resident + 16 + resident // 4:
             outside, entrant = 0.0, 0
             for j in range(count):
                 if abs(pulls[j]) > outside:
                     outside, entrant = abs(pulls[j]), j
-            if outside > bar:
+            if outside > noise:
                 heading = x[entrant] if x[entrant] != 0 else pulls[entrant]
                 order[goal], sign[entrant] = entrant, 1.0 if heading > 0 or terms[entrant, LASSO] == 0 else -1.0
                 pulls[entrant] = 0
@@ -191,18 +196,24 @@ def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, nois
     return worst
 
 
+@helper
+def reach_of(earlier: float, last: float, lam: float) -> float:
+    """How far `lam` lies beyond the last λ, in units of the step before; or 0 if that is too far to extrapolate."""
+    reach = (last - lam) / (earlier - last) if earlier > last else 0.0
+    return reach if reach < _FARTHEST_REACH else 0.0
+
+
 @kernel
-def follow(
-    quadratic: Quadratic, lambdas: Floats, x: Floats, gradient: Floats, noise: float, points: Floats, gradients: Floats
-) -> None:
-    """Minimises exactly at each λ in turn, from `x`. `noise` is the gradient's rounding error at zero."""
-    for k in range(len(lambdas)):
-        size = 0.0
-        for j in range(len(x)):
-            size += abs(x[j])
-        minimise(quadratic, lambdas[k], x, gradient, noise + 4 * EPSILON * size, True)
-        blas.copy((len(x), x, 1, points[k], 1))
-        blas.copy((len(x), gradient, 1, gradients[k], 1))
+def follow(quadratic: Quadratic, lambdas: Floats, noise: float, points: Floats, gradients: Floats) -> None:
+    """Minimises exactly at each λ after the first two, whose solutions are given. `noise` is that at zero."""
+    for k in range(2, len(lambdas)):
+        reach, size = reach_of(lambdas[k - 2], lambdas[k - 1], lambdas[k]), 0.0
+        shrink = 1.0 if reach > 0 or lambdas[k] == 0 else lambdas[k] / lambdas[k - 1]
+        for j in range(points.shape[1]):
+            points[k, j], gradients[k, j] = points[k - 1, j], gradients[k - 1, j]
+            quadratic.vectors[OUTLOOK, j] = shrink * gradients[k, j] + reach * (gradients[k, j] - gradients[k - 2, j])
+            size += abs(points[k, j])
+        minimise(quadratic, lambdas[k], points[k], gradients[k], noise + 4 * EPSILON * size, True)
 
 
 @kernel

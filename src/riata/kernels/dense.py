@@ -3,6 +3,8 @@
 import numpy as np
 
 from riata.arrays import Array, Floats, Indices
+from riata.kernels import blas
+from riata.kernels.blas import LOWER, PLAIN, TRANSPOSED
 from riata.kernels.jit import kernel
 from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS, tile_products
 
@@ -19,6 +21,55 @@ def gather(
             shift, scale = centre[j], factor[j]
             for i in range(len(chosen)):
                 target[i] = (source[np.uint64(chosen[i])] - shift) * scale
+
+
+@kernel
+def gram_by_columns(columns: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats) -> None:
+    """Adds AᵀA to the upper triangle of `out`, where row i of A is roots[i] · (1, X[rows[i]] − centre, y[i]).
+
+    `rows` increase strictly. They are centred into `work`, which stays in cache, a few hundred at a time.
+    """
+    width = len(out)
+    depth = len(work) // width
+    for start in range(0, len(rows), depth):
+        chosen, scales, responses = rows[start : start + depth], roots[start:], y[start:]
+        count, last = len(chosen), work[(width - 1) * depth :]
+        for i in range(count):
+            work[i], last[i] = scales[i], scales[i] * responses[i]
+        for j in range(len(centre)):
+            source, target, shift = columns[j], work[(j + 1) * depth :], centre[j]
+            if chosen[count - 1] - chosen[0] == count - 1:
+                source = source[chosen[0] :]
+                for i in range(count):
+                    target[i] = (source[i] - shift) * scales[i]
+            else:
+                for i in range(count):
+                    target[i] = (source[np.uint64(chosen[i])] - shift) * scales[i]
+        blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out, width))
+
+
+@kernel
+def gram_by_rows(X: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats) -> None:
+    """As `gram_by_columns`."""
+    width = len(out)
+    depth = len(work) // width
+    for start in range(0, len(rows), depth):
+        count = min(depth, len(rows) - start)
+        for i in range(count):
+            source, target, scale = X[rows[start + i]], work[i * width + 1 :], roots[start + i]
+            for j in range(len(centre)):
+                target[j] = (source[j] - centre[j]) * scale
+            work[i * width], target[len(centre)] = scale, scale * y[start + i]
+        blas.syrk((LOWER, PLAIN, width, count, 1.0, work, width, 1.0, out, width))
+
+
+@kernel
+def mirror(matrix: Floats, factor: Floats) -> None:
+    """Scales the rows and columns of an upper triangle, and copies it into the lower."""
+    for start in range(0, len(matrix), 8):
+        for j in range(start, len(matrix)):
+            for i in range(start, min(start + 8, j + 1)):
+                matrix[i, j] = matrix[j, i] = matrix[i, j] * factor[i] * factor[j]
 
 
 @kernel

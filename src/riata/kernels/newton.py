@@ -8,18 +8,17 @@ from typing import NamedTuple
 
 from riata.arrays import EPSILON, Array, Floats
 from riata.kernels import blas, penalty
-from riata.kernels.active_set import BEFORE, Quadratic, minimise
+from riata.kernels.active_set import OUTLOOK, Quadratic, minimise, reach_of
 from riata.kernels.blas import TRANSPOSED
 from riata.kernels.jit import helper, kernel
 from riata.kernels.losses import row_losses
 
 HISTORY = 2
 POINT, GRADIENT, TRIAL, TRIAL_GRADIENT, VECTORS = range(5)
-LAMBDA, LOSS, DECREMENT, PROMISE, STEPS, STATUS, ENTRIES = range(7)
+LAMBDA, LOSS, DECREMENT, PROMISE, STEPS, STATUS, STIFFNESS, BEND, ENTRIES = range(9)
 WAITING, RUNNING, SLOW, CONVERGED, FAILED = range(5)
 
 MOST_STEPS = 200
-_FARTHEST_EXTRAPOLATION = 30.0
 
 
 class Rules(NamedTuple):
@@ -48,13 +47,11 @@ def gradient_noise(rules: Rules, x: Floats) -> float:
 
 @helper
 def _begin(vectors: Floats, ledger: Floats, row: int, anchor: int) -> float:
-    """Starts `row` at the solution in `anchor`. Returns how far its λ lies beyond, in units of the step before."""
+    """Starts `row` at the solution in `anchor`. Returns its `reach_of`."""
     blas.copy((vectors.shape[2], vectors[POINT, anchor], 1, vectors[POINT, row], 1))
     ledger[row, LOSS], ledger[row, STATUS] = ledger[anchor, LOSS], RUNNING
     ledger[row, DECREMENT] = ledger[row, PROMISE] = ledger[row, STEPS] = 0
-    last_step = ledger[anchor - 1, LAMBDA] - ledger[anchor, LAMBDA]
-    reach: float = (ledger[anchor, LAMBDA] - ledger[row, LAMBDA]) / last_step if last_step > 0 else 0.0
-    return reach if reach < _FARTHEST_EXTRAPOLATION else 0.0
+    return reach_of(ledger[anchor - 1, LAMBDA], ledger[anchor, LAMBDA], ledger[row, LAMBDA])
 
 
 @helper
@@ -103,14 +100,19 @@ def _conclude(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row:
 
 
 @kernel
-def extrapolate(run: Run, row: int) -> None:
-    """Starts `row` on the line through the last two solutions, stopping each coefficient at zero and at its bounds."""
+def extrapolate(run: Run, row: int) -> float:
+    """Starts `row` on the line through the last two solutions, stopping each coefficient at zero and at its bounds.
+
+    Returns the reach, and leaves the departure from the line in the row's `TRIAL_GRADIENT`.
+    """
     reach, terms = _begin(run.vectors, run.ledger, row, row - 1), run.terms
     last, earlier, trial = run.vectors[POINT, row - 1], run.vectors[POINT, row - 2], run.vectors[TRIAL, row]
     for j in range(len(trial)):
-        guess = last[j] + reach * (last[j] - earlier[j])
-        guess = guess if guess * last[j] > 0 or terms[j, penalty.LASSO] == 0 else 0.0
+        line = last[j] + reach * (last[j] - earlier[j])
+        guess = line if line * last[j] > 0 or terms[j, penalty.LASSO] == 0 else 0.0
         trial[j] = min(max(guess, terms[j, penalty.LOWER]), terms[j, penalty.UPPER])
+        run.vectors[TRIAL_GRADIENT, row, j] = trial[j] - line
+    return reach
 
 
 @kernel
@@ -133,28 +135,40 @@ def advance(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) 
         vectors[TRIAL, row],
         vectors[TRIAL_GRADIENT, row],
     )
-    count, status = len(point), ledger[row, STATUS]
+    gradient, count, status, bend = vectors[GRADIENT, row], len(point), ledger[row, STATUS], 0.0
+    outlook = quadratic.vectors[OUTLOOK]
     if status == WAITING:
         # The Hessian's error changes smoothly along the path, so the last step's error is carried forward.
-        reach, back = _begin(vectors, ledger, row, anchor), quadratic.vectors[BEFORE]
+        reach, stiffness = _begin(vectors, ledger, row, anchor), ledger[anchor, STIFFNESS]
         for j in range(count):
             trial[j], last = vectors[TRIAL, anchor, j], vectors[TRIAL_GRADIENT, anchor, j]
-            back[j] = vectors[TRIAL, anchor - 1, j] - trial[j]
-            slope[j] = last + reach * (last - vectors[TRIAL_GRADIENT, anchor - 1, j])
+            slope[j] = outlook[j] = (last + reach * (last - vectors[TRIAL_GRADIENT, anchor - 1, j])) / stiffness
         for j in range(count):
-            if back[j] != 0:
-                blas.axpy((count, reach * back[j], quadratic.hessian[j], 1, slope, 1))
-    elif status == SLOW or _accept(vectors, ledger, terms, rules, row, loss):
-        blas.copy((count, point, 1, trial, 1))
-        blas.copy((count, vectors[GRADIENT, row], 1, slope, 1))
+            back = vectors[TRIAL, anchor - 1, j] - trial[j]
+            if back != 0:
+                blas.axpy((count, reach * back, quadratic.hessian[j], 1, slope, 1))
     else:
-        return
-    minimise(quadratic, lam, trial, slope, gradient_noise(rules, point), False)
-    if status != WAITING:
-        decrement = -lam * penalty.change(terms, point, trial)
+        stiffness = ledger[row, STIFFNESS]
+        if status == RUNNING:
+            for j in range(count):
+                bend += (trial[j] - point[j]) * (slope[j] - gradient[j])
+            if not _accept(vectors, ledger, terms, rules, row, loss):
+                return
+            # An old Hessian is scaled by how much more the loss curved along the last step than it foresaw.
+            if ledger[row, DECREMENT] > 0 and ledger[row, BEND] > 0:
+                stiffness = min(max(bend / ledger[row, BEND], 0.25), 4.0)
         for j in range(count):
-            decrement -= (trial[j] - point[j]) * (vectors[GRADIENT, row, j] + slope[j]) / 2
-        _conclude(vectors, ledger, terms, rules, row, decrement)
+            trial[j] = point[j]
+            slope[j] = outlook[j] = gradient[j] / stiffness
+    minimise(quadratic, lam / stiffness, trial, slope, gradient_noise(rules, point), False)
+    decrement, bend = -lam * penalty.change(terms, point, trial), 0.0
+    for j in range(count):
+        slope[j] *= stiffness
+        decrement -= (trial[j] - point[j]) * gradient[j]
+        bend += (trial[j] - point[j]) * (slope[j] - gradient[j])
+    ledger[row, STIFFNESS], ledger[row, BEND] = stiffness, bend / stiffness
+    if status != WAITING:
+        _conclude(vectors, ledger, terms, rules, row, decrement - bend / 2)
 
 
 @kernel

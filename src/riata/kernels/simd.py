@@ -84,14 +84,23 @@ def _combine_rows(typing_context: Any, values: Any, rows: Any, count: Any, table
         values, rows, count, table, out = _addresses(context, builder, signature, arguments)
         row = ir.VectorType(ir.DoubleType(), LANES)
         stored = ir.VectorType(context.get_value_type(signature.args[3].dtype), LANES)
-        total = cgutils.alloca_once_value(builder, row(None))
-        with cgutils.for_range(builder, count) as loop:
-            index = builder.zext(builder.load(_at(builder, rows, loop.index, _INT32)), cgutils.intp_t)
-            value = _broadcast(builder, builder.load(_at(builder, values, loop.index, ir.DoubleType())), LANES)
+        # Even and odd entries have a sum each, so that one addition need not wait for the last.
+        sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(2)]
+
+        def add(total: Any, position: Any) -> None:
+            index = builder.zext(builder.load(_at(builder, rows, position, _INT32)), cgutils.intp_t)
+            value = _broadcast(builder, builder.load(_at(builder, values, position, ir.DoubleType())), LANES)
             entries = builder.load(_at(builder, table, index, stored), align=4)
             product = builder.fmul(value, entries if stored == row else builder.fpext(entries, row), flags=["contract"])
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        builder.store(builder.load(total), _at(builder, out, 0, row), align=8)
+
+        one, last = count.type(1), builder.sub(count, count.type(1))
+        with cgutils.for_range_slice(builder, count.type(0), last, count.type(2)) as (position, _):
+            add(sums[0], position)
+            add(sums[1], builder.add(position, one))
+        with builder.if_then(builder.trunc(count, ir.IntType(1))):
+            add(sums[0], last)
+        builder.store(builder.fadd(*map(builder.load, sums)), _at(builder, out, 0, row), align=8)
         return context.get_dummy_value()
 
     return types.void(values, rows, types.intp, table, out), generate

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from riata.arrays import Array, Floats
 from riata.kernels.jit import kernel
-from riata.kernels.simd import combine_rows
+from riata.kernels.simd import LANES, combine_rows
 
 
 class Compressed(NamedTuple):
@@ -43,10 +45,31 @@ def moments(X: Compressed, weights: Floats, weighted_rows: int, means: Floats, v
 
 
 @kernel
-def products(X: Compressed, first: int, last: int, table: Floats, work: Floats, out: Floats) -> None:
-    """out[k, j] = Σ X[i, j] · table[i, k], for columns `first` to `last`."""
+def combine_columns(X: Compressed, coefs: Floats, out: Floats) -> None:
+    """Adds X times each row of `coefs` to that row of `out`, passing over the zeros."""
+    for k in range(len(coefs)):
+        target = out[k]
+        for j in range(coefs.shape[1]):
+            coef = coefs[k, j]
+            if coef != 0:
+                rows, values = X.rows[X.starts[j] : X.starts[j + 1]], X.values[X.starts[j] :]
+                for t in range(len(rows)):
+                    target[rows[t]] += coef * values[t]
+
+
+@kernel
+def interleave(residuals: Floats, table: Floats) -> None:
+    """Transposes `residuals` into `table`, whose further columns become 0."""
+    for i in range(len(table)):
+        for k in range(LANES):
+            table[i, k] = residuals[k, i] if k < len(residuals) else 0.0
+
+
+@kernel
+def products(X: Compressed, first: int, last: int, table: Floats, factors: Floats, work: Floats, out: Floats) -> None:
+    """out[k, j] = factors[j] · Σ X[i, j] · table[i, k], for columns `first` to `last`."""
     for j in range(first, last):
         start = X.starts[j]
         combine_rows(X.values[start:], X.rows[start:], X.starts[j + 1] - start, table, work)
         for k in range(len(out)):
-            out[k, j] = work[k]
+            out[k, np.uint64(j)] = work[k] * factors[np.uint64(j)]

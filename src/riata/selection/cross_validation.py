@@ -121,7 +121,7 @@ class _Scorer:
     def _score_path(self, k: int, sample: Sample, l1_ratio: float, lambdas: Floats) -> _Scores:
         lambdas, places = descending(lambdas)
         errors, converged = [], []
-        for batch in Solver(self._inputs.problem(sample, l1_ratio)).solve(lambdas):
+        for batch in Solver(replace(self._inputs.problem(sample, l1_ratio), is_reported=False)).solve(lambdas):
             errors.append(self._held_out_errors(k, sample, batch))
             converged.append(batch.converged)
             self._progress.advance(len(batch.lambdas))

@@ -59,10 +59,8 @@ class LeastSquares:
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         self._update_gram(sub)
-        sample, point = sub.sample, history.points[-1].copy()
-        gradient = sub.evaluate(point[None]).gradients[0].copy()
-        points, gradients = np.empty((2, len(lambdas), sub.width))
-        active_set.follow(
-            self._workspace.quadratic, lambdas, point, gradient, 4 * EPSILON * sample.slope, points, gradients
-        )
-        return Solved(points, sub.is_exact(lambdas, points, gradients, sub.problem.tol))
+        points, gradients = np.empty((2, 2 + len(lambdas), sub.width))
+        points[:2], gradients[:2] = history.points, sub.evaluate(history.points).gradients
+        route, noise = np.concatenate([history.lambdas, lambdas]), 4 * EPSILON * sub.sample.slope
+        active_set.follow(self._workspace.quadratic, route, noise, points, gradients)
+        return Solved(points[2:], sub.is_exact(lambdas, points[2:], gradients[2:], sub.problem.tol))

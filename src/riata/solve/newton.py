@@ -22,6 +22,8 @@ from riata.kernels.newton import (
     RUNNING,
     SLOW,
     STATUS,
+    STIFFNESS,
+    BEND,
     TRIAL,
     TRIAL_GRADIENT,
     Run,
@@ -31,23 +33,21 @@ from riata.solve.methods import History, Solved
 from riata.solve.problem import Evaluation, Subproblem
 
 _CACHED_BYTES = 6 << 20
-_WINDOW = 12
+TUNE=dict(left=3,w=10,w2=24)
+DEBUG=False
 
 
-def start_run(sub: Subproblem, lambdas: Floats, history: History, found: Evaluation) -> Run:
+def start_run(sub: Subproblem, lambdas: Floats, history: History) -> Run:
     rows = HISTORY + len(lambdas)
-    run = Run(
-        np.zeros((newton.VECTORS, rows, sub.width)), np.zeros((rows, newton.ENTRIES)), sub.terms, sub.problem.rules
-    )
-    run.ledger[:HISTORY, LAMBDA], run.ledger[HISTORY:, LAMBDA] = history.lambdas, lambdas
-    run.ledger[:HISTORY, LOSS] = found.losses
-    run.vectors[POINT, :HISTORY] = run.vectors[TRIAL, :HISTORY] = history.points
-    run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = found.gradients
-    return run
+    vectors, ledger = np.zeros((newton.VECTORS, rows, sub.width)), np.zeros((rows, newton.ENTRIES))
+    ledger[:HISTORY, LAMBDA], ledger[HISTORY:, LAMBDA] = history.lambdas, lambdas
+    vectors[POINT, :HISTORY] = vectors[TRIAL, :HISTORY] = history.points
+    return Run(vectors, ledger, sub.terms, sub.problem.rules)
 
 
-def outcome(run: Run, evaluation: Evaluation | None = None) -> Solved:
-    return Solved(run.vectors[POINT, HISTORY:], run.ledger[HISTORY:, STATUS] == CONVERGED, evaluation)
+def outcome(run: Run) -> Solved:
+    ledger, vectors = run.ledger[HISTORY:], run.vectors[:, HISTORY:]
+    return Solved(vectors[POINT], ledger[:, STATUS] == CONVERGED, Evaluation(ledger[:, LOSS], vectors[GRADIENT]))
 
 
 class HeldHessian:
@@ -56,88 +56,99 @@ class HeldHessian:
     def __init__(self, stop: Array) -> None:
         self._workspace = Workspace(stop)
         self._sub: Subproblem | None = None
+        self._last: Run | None = None
+        self._passes = 0
 
-    def _refresh(self, sub: Subproblem, point: Floats) -> None:
-        self._workspace.fit(sub)[:] = sub.hessian(point)
+    def _refresh(self, sub: Subproblem, run: Run, row: int) -> None:
+        self._workspace.fit(sub)[:] = sub.hessian(run.vectors[POINT, row])
+        run.ledger[:, STIFFNESS], run.ledger[:, BEND] = 1, 0
 
     def _advance(self, run: Run, row: int, anchor: int = 0, loss: float = 0.0) -> None:
         newton.advance(run, self._workspace.quadratic, row, anchor, loss)
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        run = start_run(sub, lambdas, history, sub.evaluate(history.points))
-        if sub is not self._sub:
-            self._sub = sub
-            self._refresh(sub, history.points[-1])
+        run = start_run(sub, lambdas, history)
+        if self._last is not None and sub is self._sub:
+            run.vectors[:, :HISTORY], run.ledger[:HISTORY] = self._last.vectors[:, -HISTORY:], self._last.ledger[-HISTORY:]
+        else:
+            run.ledger[:HISTORY, LOSS], gradients, _ = sub.evaluate(history.points)
+            run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = gradients
+            self._refresh(sub, run, HISTORY - 1)
+        self._sub, self._last = sub, run
         block, formula = sub.columns.whole, sub.sample.loss.family.formula
         if isinstance(block, ExplicitBlock) and block.array.nbytes <= _CACHED_BYTES and formula is not None:
             self._in_turn(sub, run, block.array, formula)
         else:
             self._together(sub, run)
-        return outcome(run, Evaluation(run.ledger[HISTORY:, LOSS], run.vectors[GRADIENT, HISTORY:]))
+        solved = outcome(run)
+        if sub.problem.is_reported:
+            return solved
+        # The step that showed a point to be good enough leads to a better one, whose gradient nobody will ask for.
+        return solved._replace(points=np.where(solved.converged[:, None], run.vectors[TRIAL, HISTORY:], solved.points))
 
     def _in_turn(self, sub: Subproblem, run: Run, columns: Floats, formula: int) -> None:
         """Columns in cache are cheap to read again, so each λ starts from the one before."""
         loss, data = sub.sample.loss, np.zeros((7, columns.shape[1]))
-        data[0], data[1], data[2], data[3] = (
-            loss.y,
-            loss.constants,
-            loss.weights,
-            0 if loss.offset is None else loss.offset,
-        )
-        row = HISTORY
-        while (row := newton.solve_in_turn(run, self._workspace.quadratic, row, columns, formula, data)) < len(
-            run.ledger
-        ):
+        data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
+        data[3] = 0 if loss.offset is None else loss.offset
+        row, end = HISTORY, len(run.ledger)
+        while (row := newton.solve_in_turn(run, self._workspace.quadratic, row, columns, formula, data)) < end:
             sub.sample.workers.checkpoint()
-            self._refresh(sub, run.vectors[POINT, row])
+            self._refresh(sub, run, row)
 
     def _together(self, sub: Subproblem, run: Run) -> None:
         """A window of λ values shares each pass over the rows."""
-        status, first = run.ledger[:, STATUS], HISTORY
-        while first < len(status):
-            live = list(range(first, min(first + _WINDOW, len(status))))
-            for row in live:
-                self._advance(run, row, anchor=first - 1)
-            first = live[-1] + 1
-            while live:
-                found = sub.evaluate(run.vectors[TRIAL, live])
-                run.vectors[TRIAL_GRADIENT, live] = found.gradients
-                for row, loss in zip(live, found.losses, strict=True):
-                    self._advance(run, row, loss=loss)
-                    if status[row] == SLOW and row == live[0]:
-                        self._refresh(sub, run.vectors[POINT, row])
-                        self._advance(run, row)
-                    elif status[row] == SLOW:  # too far from the others to share their Hessian
-                        status[row:], first = newton.WAITING, row
-                        break
-                live = [row for row in live if status[row] == RUNNING]
+        status, steps, waiting = run.ledger[:, STATUS], run.ledger[:, newton.STEPS], HISTORY
+        live: list[int] = []
+        while live or waiting < len(status):
+            if len(live) <= TUNE["left"]:
+                joining = range(waiting, min(waiting + (TUNE["w"] if self._passes > 2 or not self._passes else TUNE["w2"]), len(status)))
+                for row in joining:
+                    self._advance(run, row, anchor=waiting - 1)
+                live, waiting = [*live, *joining], joining.stop
+            found = sub.evaluate(run.vectors[TRIAL, live])
+            run.vectors[TRIAL_GRADIENT, live] = found.gradients
+            for row, loss in zip(live, found.losses, strict=True):
+                self._advance(run, row, loss=loss)
+            if DEBUG: print(live[0], ' '.join(f'{int(status[r])}:{run.ledger[r,2]**.5/run.ledger[r,0]:.0e}' for r in live))
+            if slow := [row for row in live if status[row] == SLOW]:
+                self._refresh(sub, run, slow[0] if steps[slow[0]] > 6 else slow[len(slow) // 2])
+                if DEBUG: print('refresh')
+                for row in slow:
+                    self._advance(run, row)
+            if done := [row for row in live if status[row] > SLOW]:
+                self._passes = steps[done[-1]]
+            live = [row for row in live if status[row] == RUNNING]
 
 
 class FreshCurvature(ABC):
     """Minimises each model through products with the columns, so its curvature is always current."""
 
-    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        self.prepare(sub)
-        run = start_run(
-            sub, lambdas, history, Evaluation(np.full(HISTORY, self.evaluate(history.points[-1])), np.zeros(1))
-        )
-        points, trials = run.vectors[POINT], run.vectors[TRIAL]
-        for row in range(HISTORY, len(run.ledger)):
-            newton.extrapolate(run, row)
-            while run.ledger[row, STATUS] < CONVERGED:
-                sub.sample.workers.checkpoint()
-                if newton.accept(run, row, self.evaluate(trials[row])):
-                    self.propose(run, row)
-            if run.ledger[row, STATUS] != CONVERGED and self.gives_way:
-                points[row:] = points[row]
-                break
-        return outcome(run)
-
     gives_way = False
     """Whether a failure ends the batch, because another method will take over."""
 
-    @abstractmethod
-    def prepare(self, sub: Subproblem) -> None: ...
+    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
+        run = start_run(sub, lambdas, history)
+        run.ledger[:HISTORY, LOSS] = self.evaluate(history.points[-1])
+        for row in range(HISTORY, len(run.ledger)):
+            self.begin(run, row)
+            while run.ledger[row, STATUS] < CONVERGED:
+                sub.sample.workers.checkpoint()
+                if newton.accept(run, row, self.evaluate(run.vectors[TRIAL, row])):
+                    self.propose(run, row)
+            if run.ledger[row, STATUS] != CONVERGED:
+                if self.gives_way:
+                    return outcome(run)._replace(evaluation=None)
+                run.ledger[row, LOSS] = self.evaluate(run.vectors[POINT, row])
+            self.end()
+        return outcome(run)
+
+    def begin(self, run: Run, row: int) -> None:
+        """Sets the first trial point of `row`."""
+        newton.extrapolate(run, row)
+
+    def end(self) -> None:  # noqa: B027 (optional)
+        """Called when the point last evaluated is its row's answer."""
 
     @abstractmethod
     def evaluate(self, point: Floats) -> float:

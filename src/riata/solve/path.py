@@ -66,7 +66,7 @@ class PathFollower:
 
     def _batch_size(self, route: Floats) -> int:
         if self._screen is None:
-            return 24
+            return 50
         design = self._problem.sample.design
         roomy = 3 * np.count_nonzero(self._history.points[-1]) < self._cheap
         most = min(TUNE["sp"] if design.is_sparse else TUNE["size"] if roomy else TUNE["big"], max(2, _SLOPE_ENTRIES // design.n_rows))
@@ -78,7 +78,7 @@ class PathFollower:
             lambdas = lambdas[: self._choose_working_set(self._screen, lambdas)]
         sub, screening = self._sub, self._screen is not None
         points, converged, found = self._chooser.solve(sub, lambdas, self._history)
-        if found is None or screening:
+        if found is None or (screening and found.slopes is None):
             found = sub.evaluate(points, keep_slopes=screening)
         batch = sub.batch(lambdas, points, found, converged)
         accepted = self._verify(batch, found) if screening else len(lambdas)

@@ -18,7 +18,8 @@ from riata.solve.sample import Sample
 
 # Fits aim this far below `tol`, because the distance to the optimum is estimated with an outdated Hessian.
 _SAFETY = 0.05
-_LARGEST_KKT = 5e-4
+_REPORTED_KKT = 9e-4
+_UNREPORTED_KKT = 3e-2
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Problem:
     units: Floats
     """Converts the solver's gradients to those of the coefficients that the penalty is stated on."""
     tol: float
+    is_reported: bool = True
+    """Whether users see the solutions and their `kkt`. A fold's solutions have only `tol` to meet."""
 
     @classmethod
     def pose(
@@ -54,7 +57,7 @@ class Problem:
 
     @cached_property
     def rules(self) -> Rules:
-        violation = min(_LARGEST_KKT, 0.5 * self.tol**0.5)
+        violation = (_REPORTED_KKT if self.is_reported else _UNREPORTED_KKT) * min(1, (self.tol / 1e-6) ** 0.5)
         return Rules(
             _SAFETY * self.tol * self.sample.null_loss, violation, 0.1, self.sample.slope, self.sample.curvature
         )
@@ -148,14 +151,7 @@ class Subproblem:
         return Evaluation(total[:, 0], np.ascontiguousarray(total[:, 1:]), slopes)
 
     def hessian(self, point: Floats) -> Floats:
-        columns, loss = self.columns, self.sample.loss
-
-        def of_rows(rows: slice) -> Floats:
-            block = columns.read(rows)
-            return block.gram(loss.rows(rows).at(block.times(point[None])).curvatures)
-
-        total: Floats = self.sample.workers.sum(of_rows, columns.gram_parts(self.width), 8 * self.width**2)
-        return total
+        return self.columns.gram(self.sample.loss.at(self.columns.times(point[None])).curvatures)
 
     def gram(self, slots: Indices | None = None) -> Floats:
         """The Hessian of least squares, or its rows `slots`."""

@@ -13,6 +13,7 @@ from riata.arrays import Flags, Floats
 from riata.kernels import newton
 from riata.kernels.newton import GRADIENT, LAMBDA, POINT, TRIAL, Run
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UPPER
+from riata.solve.methods import History, Solved
 from riata.solve.newton import FreshCurvature
 from riata.solve.problem import Subproblem
 
@@ -27,8 +28,9 @@ class RowSpace(FreshCurvature):
         self._kernel = np.zeros((design.n_rows, design.n_rows))
         self._included = np.zeros(design.n_columns)  # the weight with which each column is in the kernel
 
-    def prepare(self, sub: Subproblem) -> None:
+    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         self._sub = sub
+        return super().solve(sub, lambdas, history)
 
     def evaluate(self, point: Floats) -> float:
         self._found = self._sub.sample.loss.at(self._sub.columns.times(point[None]))

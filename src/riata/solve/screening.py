@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,25 +34,19 @@ class Screen:
         ratio = self.lambdas[0] / lam
         return Screen(self.problem, np.array([lam]), self.slopes, Scan(values, unit * ratio, error * ratio))
 
-    def bounds(self) -> Floats:
-        """For each column, a bound on the share of λ at which it would enter."""
-        values, unit, error = self.scan
-        return self.problem.penalty.entry_level(values.max(axis=0) * unit + error, values.min(axis=0) * unit - error)
-
     def leaders(self) -> Indices:
         """The columns among which the first to enter must be, at a single solution."""
-        values, unit, error = self.scan
-        surely = self.problem.penalty.entry_level(values[0] * unit - error, values[0] * unit + error).max()
-        bounds = self.bounds()
-        return ((bounds >= surely) & (bounds > 0)).nonzero()[0]
+        (values, unit, error), penalty = self.scan, self.problem.penalty
+        bounds = penalty.entry_bounds(values, unit, error)
+        return ((bounds >= penalty.entry_bounds(values, unit, -error).max()) & (bounds > 0)).nonzero()[0]
 
     def violations(self, outside: Flags) -> tuple[Indices, Floats]:
         """The columns that the scan cannot clear, and their exact violations at each λ."""
-        doubtful = (outside & (self.bounds() > 1)).nonzero()[0]
+        doubtful = (outside & (self.problem.penalty.entry_bounds(*self.scan) > 1)).nonzero()[0]
         if not len(doubtful):
             return doubtful, np.empty((len(self.lambdas), 0))
         gradients, penalty = self.problem.sample.gradients(doubtful, self.slopes), self.problem.penalty
-        levels = penalty.entry_level(gradients, gradients, doubtful)
+        levels = penalty.entry_level(gradients, doubtful)
         return doubtful, np.maximum(levels - self.lambdas[:, None], 0) * penalty.lasso[doubtful]
 
     def forecast(self, first: int, goal: float) -> Floats:
@@ -62,10 +57,7 @@ class Screen:
         near, far = self.lambdas[last], self.lambdas[earlier]
         # Gradients are linear in λ until the active set changes.
         reach = (near - goal) / (far - near) if far > near * 1.001 else 0.0
-        ahead = values[last] * float((1 + reach) * near / goal) - values[earlier] * float(reach * far / goal)
-        now, ahead = values[first] * unit, ahead * unit
-        entry_level = self.problem.penalty.entry_level
-        now, ahead = entry_level(now, now), entry_level(ahead, ahead)
         # Other columns' entries bend each line, the more the further it runs.
-        doubt = TUNE["doubt"] * np.log(self.lambdas[first] / goal) ** TUNE["power"] * now
-        return (np.maximum(ahead - now, 0) + doubt) / np.maximum(1 - now, 1e-3 / (1 + now))
+        doubt = TUNE["doubt"] * math.log(self.lambdas[first] / goal) ** TUNE["power"]
+        shares = np.array([(1 + reach) * near / goal, -reach * far / goal, doubt])
+        return self.problem.penalty.entry_forecast(values[first], values[last], values[earlier], shares, unit)

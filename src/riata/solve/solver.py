@@ -58,7 +58,7 @@ class Solver:
                 candidates = self._screen.leaders()
             gradients = sample.gradients(candidates, slopes)[0]
         gradients[np.abs(gradients) <= noise] = 0
-        return float(penalty.entry_level(gradients, gradients, candidates).max(initial=0.0))
+        return float(penalty.entry_level(gradients, candidates).max(initial=0.0))
 
     def solve(self, lambdas: Floats) -> Iterator[Batch]:
         """The solutions at `lambdas`, which must not increase, in order."""

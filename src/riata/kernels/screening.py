@@ -1,0 +1,42 @@
+"""Passes over the scanned gradients of all columns, for the elastic net.
+
+A resting column enters when its gradient times `rates[0]`, or times `rates[1]`, exceeds λ. The rates have opposite
+signs, and are 0 for a direction that a bound shuts.
+"""
+
+from riata.arrays import Floats
+from riata.kernels.jit import kernel
+
+
+@kernel
+def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, work: Floats, out: Floats) -> None:
+    """The highest entry level that any row of `values · unit ± error` allows. `work` has two short rows."""
+    highest, lowest = work[0], work[1]
+    for start in range(0, len(out), len(highest)):
+        count = min(len(highest), len(out) - start)
+        row = values[0, start:]
+        for j in range(count):
+            highest[j] = lowest[j] = row[j]
+        for k in range(1, len(values)):
+            row = values[k, start:]
+            for j in range(count):
+                highest[j], lowest[j] = max(highest[j], row[j]), min(lowest[j], row[j])
+        units, errors, down, up, target = unit[start:], error[start:], rates[0, start:], rates[1, start:], out[start:]
+        for j in range(count):
+            target[j] = max((highest[j] * units[j] + errors[j]) * down[j], (lowest[j] * units[j] - errors[j]) * up[j])
+
+
+@kernel
+def forecast(
+    current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats, rates: Floats, out: Floats
+) -> None:
+    """How many times over each column covers its distance to entering.
+
+    `shares` holds the weights of `last` and `earlier` in the gradient ahead, and the doubt as a share of its level.
+    """
+    of_last, of_earlier, doubt = shares[0], shares[1], shares[2]
+    for j in range(len(out)):
+        down, up = rates[0, j] * unit[j], rates[1, j] * unit[j]
+        gradient = of_last * last[j] + of_earlier * earlier[j]
+        now, ahead = max(current[j] * down, current[j] * up), max(gradient * down, gradient * up)
+        out[j] = (max(ahead - now, 0.0) + doubt * max(now, 0.0)) / max(1 - now, 1e-3)
