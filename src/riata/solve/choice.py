@@ -5,22 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from riata.arrays import Floats
-from riata.solve.descent import MOST_SWEEPS, Descent
+from riata.design.sparse import SparseBlock
+from riata.solve.descent import Descent
 from riata.solve.exact import LeastSquares
 from riata.solve.methods import History, Method, Solved
 from riata.solve.newton import HeldHessian
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.row_space import RowSpace
 
-_SMALL_GRAM = 250
 LARGEST_GRAM = 6000
+"""The widest sparse working set that the active-set method takes on."""
+_SMALL_GRAM = 250
 
 
 class Chooser:
     def __init__(self, problem: Problem, prefer_exact: bool = False) -> None:
         self._exact_type = LeastSquares if problem.sample.loss.family.is_least_squares else HeldHessian
         self._method: Method | None = None
-        self._prefer_exact = prefer_exact
+        self._exact_up_to = LARGEST_GRAM if prefer_exact else 0
 
     @property
     def is_iterative(self) -> bool:
@@ -31,22 +33,19 @@ class Chooser:
         method = self._method = self._choose(sub, lambdas, history)
         solved = method.solve(sub, lambdas, history)
         if isinstance(method, Descent) and method.gives_way and not solved.converged.all():
-            self._prefer_exact = True
+            # The exact method's cost grows faster, so descent gets another chance on a much larger set.
+            self._exact_up_to = min(2 * sub.width, LARGEST_GRAM)
             return self.solve(sub, lambdas, history)
         return solved
 
     def _choose(self, sub: Subproblem, lambdas: Floats, history: History) -> Method:
         sample, penalty, current = sub.sample, sub.problem.penalty, self._method
         design = sample.design
-        gram_fits = sub.width <= LARGEST_GRAM
-        small = sub.width <= _SMALL_GRAM and (design.n_rows * sub.width**2 <= 3e7 or design.n_columns < _SMALL_GRAM)
-        if design.is_sparse and sample.moments is None and not small:
-            if not (self._prefer_exact and gram_fits):
-                descent = current if isinstance(current, Descent) else Descent()
-                descent.gives_way = gram_fits
-                descent.sweeps_allowed = _sweeps_worth_a_gram(sub) if gram_fits else MOST_SWEEPS
-                return descent
-        elif sub.width > max(_SMALL_GRAM, 1.5 * design.n_rows) and lambdas[-1] > 0:
+        if design.is_sparse and sample.moments is None:
+            small = sub.width <= _SMALL_GRAM and (design.n_rows * sub.width**2 <= 3e7 or design.n_columns < _SMALL_GRAM)
+            if not small and sub.width > self._exact_up_to:
+                return Descent(sub, _sweeps_worth_a_gram(sub) if sub.width <= LARGEST_GRAM else None)
+        if sub.width > max(_SMALL_GRAM, 1.5 * design.n_rows) and lambdas[-1] > 0:
             active = (history.points[-1, 1:] != 0) | penalty.resident[sub.index]
             if np.count_nonzero(active & (penalty.ridge[sub.index] > 0)) > 1.5 * sample.n_used:
                 return current if isinstance(current, RowSpace) else RowSpace(sub)
@@ -55,5 +54,8 @@ class Chooser:
 
 def _sweeps_worth_a_gram(sub: Subproblem) -> int:
     """About how many sweeps take as long as the active-set method does for one λ."""
-    entries = sub.columns.whole.values.nnz + 10 * sub.width  # type: ignore[union-attr]
-    return int(30 + sub.width**2 * (10 + sub.width / 100) / entries)
+    block = sub.columns.whole
+    assert isinstance(block, SparseBlock)
+    sweep = block.values.nnz + 10 * sub.width + 2 * sub.columns.n_rows + 20_000
+    exact = sub.width**2 * (3 + sub.width / 100) * (1 if sub.sample.loss.family.is_least_squares else 4)
+    return int(40 + exact / sweep)
