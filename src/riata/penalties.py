@@ -89,7 +89,7 @@ class ElasticNet:
 
     def entry_forecast(self, current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats) -> Floats:
         """See `kernels.screening.forecast`."""
-        out = np.empty(len(unit))
+        out = np.empty((2, len(unit)), np.float32)
         screening.forecast(current, last, earlier, shares, unit, self._entry_rates, out)
         return out
 

@@ -204,8 +204,12 @@ def reach_of(earlier: float, last: float, lam: float) -> float:
 
 
 @kernel
-def follow(quadratic: Quadratic, lambdas: Floats, noise: float, points: Floats, gradients: Floats) -> None:
-    """Minimises exactly at each λ after the first two, whose solutions are given. `noise` is that at zero."""
+def follow(quadratic: Quadratic, lambdas: Floats, noise: float, points: Floats, gradients: Floats) -> bool:
+    """Minimises exactly at each λ after the first two, whose solutions are given. `noise` is that at zero.
+
+    Says whether every violation came down to the noise.
+    """
+    reached = True
     for k in range(2, len(lambdas)):
         reach, size = reach_of(lambdas[k - 2], lambdas[k - 1], lambdas[k]), 0.0
         shrink = 1.0 if reach > 0 or lambdas[k] == 0 else lambdas[k] / lambdas[k - 1]
@@ -213,7 +217,9 @@ def follow(quadratic: Quadratic, lambdas: Floats, noise: float, points: Floats, 
             points[k, j], gradients[k, j] = points[k - 1, j], gradients[k - 1, j]
             quadratic.vectors[OUTLOOK, j] = shrink * gradients[k, j] + reach * (gradients[k, j] - gradients[k - 2, j])
             size += abs(points[k, j])
-        minimise(quadratic, lambdas[k], points[k], gradients[k], noise + 4 * EPSILON * size, True)
+        floor = noise + 4 * EPSILON * size
+        reached &= minimise(quadratic, lambdas[k], points[k], gradients[k], floor, True) <= floor
+    return reached
 
 
 @kernel

@@ -27,16 +27,14 @@ def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, wor
 
 
 @kernel
-def forecast(
-    current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats, rates: Floats, out: Floats
-) -> None:
-    """How many times over each column covers its distance to entering.
+def forecast(current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats, rates: Floats, out: Floats) -> None:
+    """Two entry levels for each column: that of the gradient `shares[0] · last + shares[1] · earlier`, and a rank.
 
-    `shares` holds the weights of `last` and `earlier` in the gradient ahead, and the doubt as a share of its level.
+    Entries bend that line, so the rank counts only part of the rise from the `current` level.
     """
-    of_last, of_earlier, doubt = shares[0], shares[1], shares[2]
-    for j in range(len(out)):
+    of_last, of_earlier, levels, ranks = shares[0], shares[1], out[0], out[1]
+    for j in range(len(levels)):
         down, up = rates[0, j] * unit[j], rates[1, j] * unit[j]
         gradient = of_last * last[j] + of_earlier * earlier[j]
         now, ahead = max(current[j] * down, current[j] * up), max(gradient * down, gradient * up)
-        out[j] = (max(ahead - now, 0.0) + doubt * max(now, 0.0)) / max(1 - now, 1e-3)
+        levels[j], ranks[j] = ahead, now + 0.65 * max(ahead - now, 0.0)

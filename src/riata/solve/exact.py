@@ -62,5 +62,6 @@ class LeastSquares:
         points, gradients = np.empty((2, 2 + len(lambdas), sub.width))
         points[:2], gradients[:2] = history.points, sub.evaluate(history.points).gradients
         route, noise = np.concatenate([history.lambdas, lambdas]), 4 * EPSILON * sub.sample.slope
-        active_set.follow(self._workspace.quadratic, route, noise, points, gradients)
+        if active_set.follow(self._workspace.quadratic, route, noise, points, gradients):
+            return Solved(points[2:], np.ones(len(lambdas), bool))
         return Solved(points[2:], sub.is_exact(lambdas, points[2:], gradients[2:], sub.problem.tol))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -112,19 +113,29 @@ class PathFollower:
         """Returns how many of `lambdas` the new working set should last for."""
         penalty, index = self._problem.penalty, self._sub.index
         needed = self._history.points[:, 1:].any(axis=0) | penalty.resident[index] | self._stuck
-        scores = screen.forecast(self._unverified, lambdas[-1])
-        scores[self._violators] += 1e4
-        scores[index[needed]] = 0
-        active, expected = np.count_nonzero(needed), np.count_nonzero(scores > 1)
-        count = int(min(max(expected + 16, TUNE["cheap"] * self._cheap - active), TUNE["cap"] * active + self._cheap))
-        if 1.25 * (active + count) >= np.count_nonzero(penalty.movable):
+        kept = index[needed]
+        room = TUNE["cap"] * len(kept) + TUNE["cheap"] * self._cheap
+        if self._problem.sample.design.is_sparse:
+            room = 2 * len(kept) + self._cheap
+        lasting = len(lambdas)
+        while True:
+            levels, ranks = screen.forecast(self._unverified, lambdas[lasting - 1])
+            levels[kept] = 0
+            span = math.log(self._history.lambdas[-1] / lambdas[lasting - 1])
+            count = TUNE["a"] * np.count_nonzero(levels > 1) + TUNE["b"] * len(kept) * span + TUNE["c"]
+            if count <= 1.2 * room or lasting <= 4:
+                break
+            lasting = max(4, 4 * round(min(lasting * math.sqrt(room / count), lasting - 3) / 4))
+        count = int(min(count, 2 * room))
+        if 1.25 * (len(kept) + count) >= len(self._problem.all_columns):
             self._take_all()
             return len(lambdas)
-        candidates = (scores > 0.2).nonzero()[0]
+        ranks[self._violators] += 10
+        ranks[kept] = 0
+        candidates = (ranks > 0.6).nonzero()[0]
         if len(candidates) > count:
-            candidates = candidates[np.argpartition(scores[candidates], -count)[-count:]]
-        lasting = len(lambdas) if count >= expected else int(np.ceil(TUNE["a"] * len(lambdas) / scores[candidates].min()))
-        chosen = np.zeros(len(scores), bool)
+            candidates = candidates[np.argpartition(ranks[candidates], -count)[-count:]]
+        chosen = np.zeros(len(ranks), bool)
         chosen[candidates] = True
         vacant = (~(needed | chosen[index])).nonzero()[0]
         fresh = np.sort(candidates[self._outside[candidates]])
@@ -133,7 +144,7 @@ class PathFollower:
         updated[vacant[: len(fresh)]] = fresh[: len(vacant)]
         self._outside[index], self._outside[updated] = penalty.selectable[index], False
         self._use(updated, np.arange(self._sub.width))
-        return max(lasting, min(len(lambdas), 4))
+        return lasting
 
     def _take_all(self) -> None:
         index, self._screen = self._problem.all_columns, None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from riata.design import Scan
 from riata.solve.problem import Problem
 
 
-TUNE = dict(back=3, doubt=0.2, power=1, span=1.2, size=24, big=12, cheap=0.5, glm=0.5, cap=1.0, sp=8, a=1.0)
+TUNE = dict(span=1.2, size=24, big=12, glm=0.5, cap=0.5, cheap=0.8, sp=8, a=1.6, b=0.15, c=16)
 
 @dataclass
 class Screen:
@@ -50,14 +49,12 @@ class Screen:
         return doubtful, np.maximum(levels - self.lambdas[:, None], 0) * penalty.lasso[doubtful]
 
     def forecast(self, first: int, goal: float) -> Floats:
-        """For each column, how many times over it should enter on the way from solution `first` to λ = `goal`."""
+        """Each column's entry level at λ = `goal`, as a share of it, and its rank for entering after row `first`."""
         values, unit, _ = self.scan
         last = len(values) - 1
-        earlier = max(last - TUNE["back"], 0)
-        near, far = self.lambdas[last], self.lambdas[earlier]
+        earlier = max(last - 1, 0)
+        near, far = float(self.lambdas[last]), float(self.lambdas[earlier])
         # Gradients are linear in λ until the active set changes.
         reach = (near - goal) / (far - near) if far > near * 1.001 else 0.0
-        # Other columns' entries bend each line, the more the further it runs.
-        doubt = TUNE["doubt"] * math.log(self.lambdas[first] / goal) ** TUNE["power"]
-        shares = np.array([(1 + reach) * near / goal, -reach * far / goal, doubt])
+        shares = np.array([(1 + reach) * near / goal, -reach * far / goal])
         return self.problem.penalty.entry_forecast(values[first], values[last], values[earlier], shares, unit)
