@@ -88,7 +88,11 @@ class Objective:
     def excess(self, model):
         """How much lower another method gets the objective from the model, as a share of the null model's."""
         lam, p = model.lam, len(model.coef)
-        unit = np.sqrt(self.w @ self.Z**2) / np.sqrt(self.null) if self.family == "gaussian" else np.sqrt(self.w @ self.Z**2)
+        unit = (
+            np.sqrt(self.w @ self.Z**2) / np.sqrt(self.null)
+            if self.family == "gaussian"
+            else np.sqrt(self.w @ self.Z**2)
+        )
         unit = np.where(unit > 0, unit, 1)
         level = np.sqrt(self.null) if self.family == "gaussian" else 1
 
@@ -99,7 +103,9 @@ class Objective:
             smooth = slopes @ self.Z + lam * self.ridge * (up - down)
             penalty = self.lasso @ (up + down) + self.ridge @ (up - down) ** 2 / 2
             gradient = [[slopes.sum() * level], (lam * self.lasso + smooth) / unit, (lam * self.lasso - smooth) / unit]
-            return (self.w @ half_deviance(self.family, self.y, eta) + lam * penalty) / self.null, np.concatenate(gradient) / self.null
+            return (self.w @ half_deviance(self.family, self.y, eta) + lam * penalty) / self.null, np.concatenate(
+                gradient
+            ) / self.null
 
         def parts_of(intercept, up, down):
             return np.concatenate([[intercept], np.maximum(up, 0) * unit, np.maximum(-down, 0) * unit])
@@ -109,7 +115,9 @@ class Objective:
         start = parts_of((model.intercept + self.centre @ model.coef) / level, model.coef, model.coef)
         with np.errstate(all="ignore"):
             options = {"ftol": 0, "gtol": 0, "maxiter": 300, "maxcor": 20}
-            found = optimize.minimize(split_objective, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options)
+            found = optimize.minimize(
+                split_objective, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options
+            )
         return split_objective(start)[0] - found.fun
 
 

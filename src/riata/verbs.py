@@ -122,7 +122,7 @@ def _run(X: object, y: object, options: Options, job: Callable[[Inputs, Progress
 def _warn(path: Path, converged: Flags) -> None:
     if failures := np.count_nonzero(~converged):
         message = (
-            f"the fit stopped short of tol at {failures} of {len(converged)} values of lambda, which `converged` flags; "
+            f"the fit stopped short of tol at {failures} of {len(converged)} values of lambda (see `converged`); "
             "nearly dependent columns under a tiny penalty are the usual cause"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

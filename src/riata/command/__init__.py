@@ -1,2 +1,5 @@
-def main():
-    pass
+"""The `riata` command."""
+
+from riata.command.main import main
+
+__all__ = ["main"]

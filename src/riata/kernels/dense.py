@@ -24,7 +24,9 @@ def gather(
 
 
 @kernel
-def gram_by_columns(columns: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats) -> None:
+def gram_by_columns(
+    columns: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats
+) -> None:
     """Adds AᵀA to the upper triangle of `out`, where row i of A is roots[i] · (1, X[rows[i]] − centre, y[i]).
 
     `rows` increase strictly. They are centred into `work`, which stays in cache, a few hundred at a time.

@@ -60,7 +60,9 @@ def _accept(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: i
     point, trial = vectors[POINT, row], vectors[TRIAL, row]
     ledger[row, STEPS] += 1
     rise = loss - ledger[row, LOSS] + ledger[row, LAMBDA] * penalty.change(terms, point, trial)
-    rounding = 16 * (EPSILON * abs(ledger[row, LOSS]) + gradient_noise(rules, point) * max(1, rules.slope / rules.curvature))
+    rounding = 16 * (
+        EPSILON * abs(ledger[row, LOSS]) + gradient_noise(rules, point) * max(1, rules.slope / rules.curvature)
+    )
     if rise <= rounding - 1e-4 * ledger[row, PROMISE]:
         blas.copy((len(point), trial, 1, point, 1))
         blas.copy((len(point), vectors[TRIAL_GRADIENT, row], 1, vectors[GRADIENT, row], 1))

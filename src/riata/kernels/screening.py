@@ -27,7 +27,9 @@ def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, wor
 
 
 @kernel
-def forecast(current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats, rates: Floats, out: Floats) -> None:
+def forecast(
+    current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats, rates: Floats, out: Floats
+) -> None:
     """Two entry levels for each column: that of the gradient `shares[0] · last + shares[1] · earlier`, and a rank.
 
     Entries bend that line, so the rank counts only part of the rise from the `current` level.

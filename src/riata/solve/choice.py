@@ -24,11 +24,6 @@ class Chooser:
         self._method: Method | None = None
         self._exact_up_to = LARGEST_GRAM if prefer_exact else 0
 
-    @property
-    def is_iterative(self) -> bool:
-        """Whether the last solutions have errors of their own, beside which a smaller violation is no news."""
-        return isinstance(self._method, Descent)
-
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         method = self._method = self._choose(sub, lambdas, history)
         solved = method.solve(sub, lambdas, history)

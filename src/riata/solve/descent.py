@@ -18,9 +18,12 @@ from riata.solve.methods import History, Solved
 from riata.solve.newton import FreshCurvature
 from riata.solve.problem import Evaluation, Subproblem
 
-MOST_SWEEPS = 20_000
+_MOST_SWEEPS = 20_000
 _LEAST_CURVATURE = 1e-8  # as a share of the mean; the linear predictor is recovered by dividing by it
-T = dict(aim=4, gap=12, plain=10, mom=3, kkt=2e-2, k=2, c=1.0, d=0.5, e=0.3, count=0, restarts=0)
+# The gap and the error of the quadratic model share `tol`.
+_GAP_SHARE, _MODEL_SHARE = 0.6, 0.2
+_LARGEST_KKT = 0.02
+_PLAIN_SWEEPS = 10
 
 
 class _Proposal(NamedTuple):
@@ -35,13 +38,13 @@ class Descent(FreshCurvature):
         block = sub.columns.whole
         assert isinstance(block, SparseBlock)
         self._sub, self._block = sub, block
-        self._sweeps_per_lambda, self.gives_way = sweeps_per_lambda or MOST_SWEEPS, sweeps_per_lambda is not None
+        self._sweeps_per_lambda, self.gives_way = sweeps_per_lambda or _MOST_SWEEPS, sweeps_per_lambda is not None
         self._curved: descent.Curved | None = None
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         self._etas, self._slopes = list(self._block.times(history.points)), list[Floats]()
         self._proposal: _Proposal | None = _Proposal(history.points[-1], self._etas[-1])
-        self._sweeps_left = self._sweeps_per_lambda * min(len(lambdas), 8)
+        self._sweeps_left = self._sweeps_per_lambda * 4
         points, converged, found = super().solve(sub, lambdas, history)
         if found is None:
             return Solved(points, converged)
@@ -55,7 +58,7 @@ class Descent(FreshCurvature):
         eta += last
         eta += reach * (last - earlier)
         self._proposal = _Proposal(run.vectors[TRIAL, row].copy(), eta)
-        self._sweeps_left = max(self._sweeps_left, 0) + self._sweeps_per_lambda * (row > 8)
+        self._sweeps_left = max(self._sweeps_left, 0) + self._sweeps_per_lambda
 
     def end(self) -> None:
         self._etas = [self._etas[-1], self._eta]
@@ -72,7 +75,9 @@ class Descent(FreshCurvature):
         ledger, slopes = run.ledger[row], self._found.slopes[0]
         if self._proposal is not None and self._proposal.slopes is not None:
             error = slopes - self._proposal.slopes
-            if (error * self._inverses) @ error / 2 <= T["aim"] * run.rules.excess:  # all that another model could gain
+            if (
+                error * self._inverses
+            ) @ error / 2 <= _MODEL_SHARE * self._sub.problem.allowance:  # all that another model could gain
                 ledger[STATUS] = CONVERGED
                 return
         if ledger[STEPS] > MOST_STEPS or self._sweeps_left <= 0:
@@ -102,17 +107,16 @@ class Descent(FreshCurvature):
         """Minimises the quadratic model. Returns the decrease, and whether the sweeps sufficed."""
         problem, terms = self._sub.problem, self._sub.terms[1:]
         noise = float(problem.noise(x)) / 16
-        goal = max(T["gap"] * problem.rules.excess, noise * np.abs(x).sum() / 4)
-        largest_violation = max(T["kkt"] * lam, noise * problem.intercept_unit) if lam else np.inf
-        total, streak, x_step, slope_step = 0.0, 1 - T["plain"], x, slopes
+        goal = max(_GAP_SHARE * problem.allowance, noise * np.abs(x).sum() / 4)
+        largest_violation = max(_LARGEST_KKT * lam, noise * problem.intercept_unit) if lam else np.inf
+        total, streak, x_step, slope_step = 0.0, 1 - _PLAIN_SWEEPS, x, slopes
         while self._sweeps_left > 0:
             self._sub.sample.workers.checkpoint()
             self._sweeps_left -= 1
-            T["count"] += 1
             if streak < 0:
                 decrease, gap, worst = descent.sweep(curved, terms, lam, x, slopes)
             else:
-                momentum = streak / (streak + T["mom"])
+                momentum = streak / (streak + 3)
                 trial, moved = x + momentum * x_step, slopes + momentum * slope_step
                 decrease, gap, worst = descent.sweep(curved, terms, lam, trial, moved)
                 x_step, slope_step, both = trial - x, moved - slopes, moved + slopes

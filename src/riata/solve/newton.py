@@ -13,7 +13,9 @@ from riata.arrays import Array, Floats
 from riata.design.columns import ExplicitBlock
 from riata.kernels import newton
 from riata.kernels.newton import (
+    BEND,
     CONVERGED,
+    DECREMENT,
     GRADIENT,
     HISTORY,
     LAMBDA,
@@ -22,8 +24,8 @@ from riata.kernels.newton import (
     RUNNING,
     SLOW,
     STATUS,
+    STEPS,
     STIFFNESS,
-    BEND,
     TRIAL,
     TRIAL_GRADIENT,
     Run,
@@ -33,8 +35,7 @@ from riata.solve.methods import History, Solved
 from riata.solve.problem import Evaluation, Subproblem
 
 _CACHED_BYTES = 6 << 20
-TUNE=dict(left=3,w=10,w2=24)
-DEBUG=False
+_JOINING, _JOINING_WHEN_EASY, _MOST_STAYING = 8, 16, 12
 
 
 def start_run(sub: Subproblem, lambdas: Floats, history: History) -> Run:
@@ -51,13 +52,13 @@ def outcome(run: Run) -> Solved:
 
 
 class HeldHessian:
-    """Minimises each model by the active-set method. Only the gradient decides the answer, so the Hessian may be old."""
+    """Minimises each model by the active-set method. The gradient decides the answer, so the Hessian may be old."""
 
     def __init__(self, stop: Array) -> None:
         self._workspace = Workspace(stop)
         self._sub: Subproblem | None = None
         self._last: Run | None = None
-        self._passes = 0
+        self._easy = False
 
     def _refresh(self, sub: Subproblem, run: Run, row: int) -> None:
         self._workspace.fit(sub)[:] = sub.hessian(run.vectors[POINT, row])
@@ -69,7 +70,10 @@ class HeldHessian:
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         run = start_run(sub, lambdas, history)
         if self._last is not None and sub is self._sub:
-            run.vectors[:, :HISTORY], run.ledger[:HISTORY] = self._last.vectors[:, -HISTORY:], self._last.ledger[-HISTORY:]
+            run.vectors[:, :HISTORY], run.ledger[:HISTORY] = (
+                self._last.vectors[:, -HISTORY:],
+                self._last.ledger[-HISTORY:],
+            )
         else:
             run.ledger[:HISTORY, LOSS], gradients, _ = sub.evaluate(history.points)
             run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = gradients
@@ -97,12 +101,12 @@ class HeldHessian:
             self._refresh(sub, run, row)
 
     def _together(self, sub: Subproblem, run: Run) -> None:
-        """A window of λ values shares each pass over the rows."""
-        status, steps, waiting = run.ledger[:, STATUS], run.ledger[:, newton.STEPS], HISTORY
+        """Many λ share each pass over the rows. New ones join, extrapolated from those ahead, as others finish."""
+        status, steps, waiting = run.ledger[:, STATUS], run.ledger[:, STEPS], HISTORY
         live: list[int] = []
         while live or waiting < len(status):
-            if len(live) <= TUNE["left"]:
-                joining = range(waiting, min(waiting + (TUNE["w"] if self._passes > 2 or not self._passes else TUNE["w2"]), len(status)))
+            if len(live) <= _MOST_STAYING and not (live and run.ledger[waiting - 1, DECREMENT] < 0):
+                joining = range(waiting, min(waiting + (_JOINING_WHEN_EASY if self._easy else _JOINING), len(status)))
                 for row in joining:
                     self._advance(run, row, anchor=waiting - 1)
                 live, waiting = [*live, *joining], joining.stop
@@ -110,14 +114,13 @@ class HeldHessian:
             run.vectors[TRIAL_GRADIENT, live] = found.gradients
             for row, loss in zip(live, found.losses, strict=True):
                 self._advance(run, row, loss=loss)
-            if DEBUG: print(live[0], ' '.join(f'{int(status[r])}:{run.ledger[r,2]**.5/run.ledger[r,0]:.0e}' for r in live))
             if slow := [row for row in live if status[row] == SLOW]:
+                # One Hessian serves all, so it is taken in their middle, unless the first is falling behind.
                 self._refresh(sub, run, slow[0] if steps[slow[0]] > 6 else slow[len(slow) // 2])
-                if DEBUG: print('refresh')
                 for row in slow:
                     self._advance(run, row)
-            if done := [row for row in live if status[row] > SLOW]:
-                self._passes = steps[done[-1]]
+            if done := [row for row in live if status[row] >= CONVERGED]:
+                self._easy = steps[done[-1]] <= 2
             live = [row for row in live if status[row] == RUNNING]
 
 

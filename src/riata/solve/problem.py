@@ -55,12 +55,15 @@ class Problem:
         wanted = self.penalty.resident | self.penalty.selectable
         return np.arange(len(wanted)) if wanted.mean() > 0.9 or self.sample.moments else wanted.nonzero()[0]
 
+    @property
+    def allowance(self) -> float:
+        """The most that the objective may exceed its optimum."""
+        return self.tol * self.sample.null_loss
+
     @cached_property
     def rules(self) -> Rules:
         violation = (_REPORTED_KKT if self.is_reported else _UNREPORTED_KKT) * min(1, (self.tol / 1e-6) ** 0.5)
-        return Rules(
-            _SAFETY * self.tol * self.sample.null_loss, violation, 0.1, self.sample.slope, self.sample.curvature
-        )
+        return Rules(_SAFETY * self.allowance, violation, 0.1, self.sample.slope, self.sample.curvature)
 
     @cached_property
     def intercept_unit(self) -> float:

@@ -63,7 +63,9 @@ class RowSpace(FreshCurvature):
 
         def pattern(moves: Floats) -> Floats:
             """The linear piece that each step is on: ±1 if it is free, 0 at the kink, and ±2 at a bound."""
-            return np.where(moves <= least, -2, np.where(moves >= most, 2, np.where(lasso > 0, np.sign(moves + point), 1)))
+            return np.where(
+                moves <= least, -2, np.where(moves >= most, 2, np.where(lasso > 0, np.sign(moves + point), 1))
+            )
 
         theta, change = np.zeros(len(root)), np.zeros(len(point))
         moves = step(change)

@@ -1,60 +1,64 @@
-"""Checks solutions against the columns outside the working set, and ranks those for the next one."""
+"""Checks solutions against the columns outside the working set, and foresees which will enter next."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from riata.arrays import Flags, Floats, Indices
+from riata.arrays import Floats, Indices
 from riata.design import Scan
+from riata.solve.batch import Batch
 from riata.solve.problem import Problem
 
 
-TUNE = dict(span=1.2, size=24, big=12, glm=0.5, cap=0.5, cheap=0.8, sp=8, a=1.6, b=0.15, c=16)
-
-@dataclass
 class Screen:
-    """The gradients of all columns at a run of solutions, each divided by its λ."""
+    """The gradients of all columns at a run of solutions, each divided by its λ, from one pass over X."""
 
-    problem: Problem
-    lambdas: Floats
-    slopes: Floats
-    scan: Scan
-
-    @classmethod
-    def at(cls, problem: Problem, lambdas: Floats, slopes: Floats) -> Screen:
+    def __init__(self, problem: Problem, lambdas: Floats, slopes: Floats, scan: Scan | None = None) -> None:
         sample = problem.sample
-        return cls(problem, lambdas, slopes, sample.design.scan(slopes / lambdas[:, None], sample.centre, sample.scale))
+        self._problem, self._lambdas, self._slopes = problem, lambdas, slopes
+        self._scan = scan or sample.design.scan(slopes / lambdas[:, None], sample.centre, sample.scale)
+        self._current = len(lambdas) - 1  # the solution that the path goes on from
+        self.violators: Indices = np.empty(0, np.intp)
 
     def at_level(self, lam: float) -> Screen:
-        """The screen of a single solution, if that also holds at `lam`."""
-        values, unit, error = self.scan
-        ratio = self.lambdas[0] / lam
-        return Screen(self.problem, np.array([lam]), self.slopes, Scan(values, unit * ratio, error * ratio))
+        """The screen of a single solution that also holds at `lam`."""
+        (values, unit, error), ratio = self._scan, self._lambdas[0] / lam
+        return Screen(self._problem, np.array([lam]), self._slopes, Scan(values, unit * ratio, error * ratio))
 
     def leaders(self) -> Indices:
         """The columns among which the first to enter must be, at a single solution."""
-        (values, unit, error), penalty = self.scan, self.problem.penalty
+        (values, unit, error), penalty = self._scan, self._problem.penalty
         bounds = penalty.entry_bounds(values, unit, error)
         return ((bounds >= penalty.entry_bounds(values, unit, -error).max()) & (bounds > 0)).nonzero()[0]
 
-    def violations(self, outside: Flags) -> tuple[Indices, Floats]:
-        """The columns that the scan cannot clear, and their exact violations at each λ."""
-        doubtful = (outside & (self.problem.penalty.entry_bounds(*self.scan) > 1)).nonzero()[0]
-        if not len(doubtful):
-            return doubtful, np.empty((len(self.lambdas), 0))
-        gradients, penalty = self.problem.sample.gradients(doubtful, self.slopes), self.problem.penalty
-        levels = penalty.entry_level(gradients, doubtful)
-        return doubtful, np.maximum(levels - self.lambdas[:, None], 0) * penalty.lasso[doubtful]
+    def verify(self, batch: Batch) -> int:
+        """How many solutions come before the first violation. Extends the batch's `kkt` to all columns.
 
-    def forecast(self, first: int, goal: float) -> Floats:
-        """Each column's entry level at λ = `goal`, as a share of it, and its rank for entering after row `first`."""
-        values, unit, _ = self.scan
+        Columns that the scan cannot clear are computed exactly.
+        """
+        problem, lambdas = self._problem, self._lambdas[:, None]
+        bounds = problem.penalty.entry_bounds(*self._scan)
+        bounds[batch.columns] = 0
+        if not len(doubtful := (bounds > 1).nonzero()[0]):
+            return len(lambdas)
+        levels = problem.penalty.entry_level(problem.sample.gradients(doubtful, self._slopes), doubtful)
+        violations = np.maximum(levels - lambdas, 0) * problem.penalty.lasso[doubtful]
+        shares = violations * problem.units[doubtful] / lambdas
+        violated = violations > problem.noise(batch.points)[:, None] / 16
+        np.maximum(batch.kkt, shares.max(axis=1), out=batch.kkt)
+        if not violated.any():
+            return len(lambdas)
+        self._current = int(violated.any(axis=1).argmax())
+        self.violators = doubtful[violated[self._current]]
+        return self._current
+
+    def forecast(self, goal: float) -> Floats:
+        """Each column's entry level at λ = `goal`, as a share of it; and its rank for entering on the way there."""
+        values, unit, _ = self._scan
         last = len(values) - 1
         earlier = max(last - 1, 0)
-        near, far = float(self.lambdas[last]), float(self.lambdas[earlier])
+        near, far = float(self._lambdas[last]), float(self._lambdas[earlier])
         # Gradients are linear in λ until the active set changes.
         reach = (near - goal) / (far - near) if far > near * 1.001 else 0.0
         shares = np.array([(1 + reach) * near / goal, -reach * far / goal])
-        return self.problem.penalty.entry_forecast(values[first], values[last], values[earlier], shares, unit)
+        return self._problem.penalty.entry_forecast(values[self._current], values[last], values[earlier], shares, unit)

@@ -46,7 +46,7 @@ def require_existence(sub: Subproblem, point: Floats, converged: bool) -> None:
 
 
 def _separating(sub: Subproblem, positions: Indices, sides: Floats) -> Indices:
-    """Those of `positions` in the separating direction of least L1 norm. Rows join the programme as they are violated."""
+    """Those of `positions` in the separating direction of least L1 norm. Rows are added as they are violated."""
     from scipy.optimize import linprog  # slow to import, and rarely needed
 
     sample, index = sub.sample, sub.index[positions]

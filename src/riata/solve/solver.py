@@ -9,7 +9,7 @@ import numpy as np
 
 from riata.arrays import Floats
 from riata.solve.batch import Batch
-from riata.solve.path import PathFollower
+from riata.solve.path import PathFollower, needs_screening
 from riata.solve.problem import Evaluation, Problem, Subproblem
 from riata.solve.ridge import Ridge
 from riata.solve.screening import Screen
@@ -52,9 +52,9 @@ class Solver:
             gradients = (self._top.points[0] @ gram[np.append(0, 1 + self._top.columns)] - gram[-1])[1 + candidates]
         else:
             assert slopes is not None
-            if PathFollower.needs_screening(problem):
+            if needs_screening(problem):
                 sample.design.prepare_scans(sample.fit_intercept)
-                self._screen = Screen.at(problem, np.ones(1), slopes)
+                self._screen = Screen(problem, np.ones(1), slopes)
                 candidates = self._screen.leaders()
             gradients = sample.gradients(candidates, slopes)[0]
         gradients[np.abs(gradients) <= noise] = 0

@@ -1,0 +1,5 @@
+import sys
+
+from riata.command import main
+
+sys.exit(main())

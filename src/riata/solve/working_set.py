@@ -1,0 +1,71 @@
+"""Decides how many λ the next batch holds, and which columns it is solved on.
+
+Nothing here affects the answer, only how soon it is found: every solution is checked against all columns.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from riata.arrays import Flags, Floats, Indices
+from riata.solve.problem import Problem
+from riata.solve.screening import Screen
+
+_LONGEST_BATCH = 1.2  # in log λ
+_SLOPE_ENTRIES = 1 << 22
+_GROUP = 4  # scans take this many λ for the price of one
+
+
+class Planner:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, design = problem, problem.sample.design
+        self._is_sparse, self._is_tall = design.is_sparse, design.n_rows > design.n_columns
+        self._most_lambdas = max(2, _SLOPE_ENTRIES // design.n_rows)
+        # A working set of this many columns costs about as much to keep as a batch costs to check.
+        if design.is_sparse:
+            self._cheap = 2 * math.sqrt(design.n_columns)
+        else:
+            share = 0.7 if problem.sample.loss.family.is_least_squares else 0.35
+            self._cheap = share * max(math.sqrt(1e7 / design.n_rows + 3 * design.n_columns), 72)
+
+    def plan(self, screen: Screen, start: float, route: Floats, kept: Indices) -> tuple[int, Indices | None]:
+        """How many of `route` to solve after λ = `start`, and the columns to add to `kept`, or None for all."""
+        size = 8 if self._is_sparse else 24 if 2 * len(kept) < self._cheap else 12
+        size = max(
+            1, int(np.count_nonzero(route[: min(size, self._most_lambdas)] >= start * math.exp(-_LONGEST_BATCH)))
+        )
+        room = self._cheap + len(kept) * (2 if self._is_sparse else 0.5)
+        while True:
+            levels, ranks = screen.forecast(route[size - 1])
+            levels[kept] = 0
+            count = 1.6 * np.count_nonzero(levels > 1) + 0.15 * len(kept) * math.log(start / route[size - 1]) + 16
+            if count <= 1.2 * room or size <= _GROUP:
+                break
+            # The number of candidates grows with the square of the distance.
+            size = _GROUP * max(1, round(min(size * math.sqrt(room / count), size - 3) / _GROUP))
+        count = int(min(count, 2 * room))
+        if (2 if self._is_tall else 1.25) * (len(kept) + count) >= len(self._problem.all_columns):
+            return size, None
+        ranks[screen.violators] += 10
+        ranks[kept] = 0
+        candidates = (ranks > 0.6).nonzero()[0]
+        if len(candidates) > count:
+            candidates = candidates[np.argpartition(ranks[candidates], -count)[-count:]]
+        return size, candidates
+
+
+def admitted(index: Indices, needed: Flags, candidates: Indices, n_columns: int) -> Indices:
+    """`index` with `candidates` in it.
+
+    Newcomers take the places of columns that are not `needed`, so that what a method knows of the others stays put.
+    """
+    wanted = np.zeros(n_columns, bool)
+    wanted[candidates] = True
+    vacant = (~(needed | wanted[index])).nonzero()[0]
+    wanted[index] = False
+    fresh = wanted.nonzero()[0]
+    updated = np.concatenate([index, fresh[len(vacant) :]])
+    updated[vacant[: len(fresh)]] = fresh[: len(vacant)]
+    return updated
