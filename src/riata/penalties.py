@@ -84,7 +84,7 @@ class ElasticNet:
     def entry_bounds(self, values: Floats, unit: Floats, error: Floats) -> Floats:
         """The highest `entry_level` of each column, for gradients `values · unit ± error`."""
         out = np.empty(len(unit))
-        screening.entry_bounds(values, unit, error, self._entry_rates, np.empty((2, 1024), values.dtype), out)
+        screening.entry_bounds(values.max(axis=0), values.min(axis=0), unit, error, self._entry_rates, out)
         return out
 
     def entry_forecast(self, current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats) -> Floats:

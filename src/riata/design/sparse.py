@@ -44,7 +44,7 @@ class SparseBlock(ShiftedBlock):
 
     def raw_times(self, coefs: Floats) -> Floats:
         out = np.zeros((len(coefs), self.values.shape[1]))
-        kernels.combine_columns(self.compressed, coefs, out)
+        kernels.combine_columns(self.compressed, np.ascontiguousarray(coefs), out)
         return out
 
     def raw_products(self, residuals: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from riata.arrays import EPSILON, Array, Floats, Indices
 from riata.kernels import blas, cholesky
-from riata.kernels.jit import helper, kernel
+from riata.kernels.jit import helper, inlined, kernel
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UPPER, pull
 
 # Rows of `Quadratic.vectors`. The first four are indexed by coefficient, the rest by position in the factor.

@@ -99,27 +99,28 @@ def sums_by_rows(rows: Array, start: int, weights: Floats, pivot: Floats, sums: 
 
 
 @kernel
-def pack_by_columns(columns: Array, start: int, centre: Floats, factor: Floats, work: Array, tiles: Array) -> None:
-    """Rounds the scaled columns from `start` into `tiles`, which holds a pair of rows in each int32."""
-    pairs = work.view(np.int32)
+def pack_by_columns(columns: Array, start: int, centre: Floats, factor: Floats, work: Array, pairs: Array, tiles: Array) -> None:
+    """Rounds the scaled columns from `start` into `tiles`, which holds a pair of rows in each int32.
+
+    `work` and `pairs` are one scratch array, as int16 and as int32.
+    """
     for j in range(len(centre)):
         column, shift, scale = columns[start + j], centre[j], factor[j]
         for i in range(len(column)):
-            work[i] = np.int32(np.rint((column[i] - shift) * scale))
+            work[i] = np.rint((column[i] - shift) * scale)
         target = tiles[j // TILE_COLUMNS, :, j % TILE_COLUMNS]
         for i in range(len(pairs)):
             target[i] = pairs[i]
 
 
 @kernel
-def pack_by_rows(rows: Array, start: int, centre: Floats, factor: Floats, work: Array, tiles: Array) -> None:
+def pack_by_rows(rows: Array, start: int, centre: Floats, factor: Floats, work: Array, pairs: Array, tiles: Array) -> None:
     """As `pack_by_columns`."""
-    pairs = work.view(np.int32)
     for i in range(tiles.shape[1]):
         even, odd = rows[2 * i, start:], rows[min(2 * i + 1, len(rows) - 1), start:]
         for j in range(len(centre)):
-            work[2 * j] = np.int32(np.rint((even[j] - centre[j]) * factor[j]))
-            work[2 * j + 1] = np.int32(np.rint((odd[j] - centre[j]) * factor[j]))
+            work[2 * j] = np.rint((even[j] - centre[j]) * factor[j])
+            work[2 * j + 1] = np.rint((odd[j] - centre[j]) * factor[j])
         for tile in range(len(tiles)):
             source, target = pairs[tile * TILE_COLUMNS :], tiles[tile, i]
             for j in range(TILE_COLUMNS):

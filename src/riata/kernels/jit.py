@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without reference counting, compiling takes half as long. The two float flags vectorise sums and keep NaN intact.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"reassoc", "contract"}}
+_OPTIONS = {"no_rewrites": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"reassoc", "contract"}}
 
 
 def _digest_of_sources() -> str:
@@ -38,6 +38,11 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Lets kernels call `function`."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Like `helper`, but pasted into its caller. Numba optimises a helper again at each level of nesting."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 def ordered_helper(function: Function) -> Function:

@@ -6,11 +6,11 @@ and the loops in `solve` that stream the rows. The first two rows hold earlier s
 
 from typing import NamedTuple
 
-from riata.arrays import EPSILON, Array, Floats
+from riata.arrays import EPSILON, Floats
 from riata.kernels import blas, penalty
 from riata.kernels.active_set import OUTLOOK, Quadratic, minimise, reach_of
 from riata.kernels.blas import TRANSPOSED
-from riata.kernels.jit import helper, kernel
+from riata.kernels.jit import helper, inlined, kernel
 from riata.kernels.losses import row_losses
 
 HISTORY = 2
@@ -127,8 +127,8 @@ def conclude(run: Run, row: int, decrement: float) -> None:
     _conclude(run.vectors, run.ledger, run.terms, run.rules, row, decrement)
 
 
-@kernel
-def advance(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) -> None:
+@inlined
+def _move(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) -> None:
     """One move of `row` under a held Hessian: its first guess, its answer to a `loss`, or a new step after `SLOW`."""
     vectors, ledger, terms, rules = run
     lam, point, trial, slope = (
@@ -174,24 +174,28 @@ def advance(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) 
 
 
 @kernel
-def solve_in_turn(run: Run, quadratic: Quadratic, first: int, columns: Floats, formula: int, data: Array) -> int:
-    """Solves the rows from `first`, on columns that fit in cache. Returns the row that needs a new Hessian, if any.
+def advance(
+    run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float, columns: Floats, formula: int, data: Floats
+) -> int:
+    """Makes one `_move` of `row`. Given the `columns`, it goes on by itself through this row and the next ones.
 
-    `data` holds y, the formula's constants, the weights and the offset, then three rows of scratch.
+    Returns the row that it stopped at, which then needs a new Hessian. `data` holds y, the constants of the
+    `formula`, the weights and the offset, then three rows of scratch. Both uses share a kernel to compile only once.
     """
     vectors, ledger = run.vectors, run.ledger
-    count, n, eta, slopes = len(columns), columns.shape[1], data[4], data[5]
-    loss = 0.0
-    for row in range(first, len(ledger)):
-        while ledger[row, STATUS] < CONVERGED:
-            if ledger[row, STATUS] == RUNNING:
-                blas.copy((n, data[3], 1, eta, 1))
-                for j in range(count):
-                    if vectors[TRIAL, row, j] != 0:
-                        blas.axpy((n, vectors[TRIAL, row, j], columns[j], 1, eta, 1))
-                loss = row_losses(formula, data[0], data[1], data[2], eta, slopes, data[6])
-                blas.gemv((TRANSPOSED, n, count, 1.0, columns, n, slopes, 1, 0.0, vectors[TRIAL_GRADIENT, row], 1))
-            advance(run, quadratic, row, row - 1, loss)
-            if ledger[row, STATUS] == SLOW or quadratic.stop[0]:
-                return row
-    return len(ledger)
+    count, n = columns.shape
+    while row < len(ledger):
+        _move(run, quadratic, row, anchor, loss)
+        if count == 0 or ledger[row, STATUS] == SLOW or quadratic.stop[0]:
+            break
+        if ledger[row, STATUS] == RUNNING:
+            eta, slopes = data[4], data[5]
+            blas.copy((n, data[3], 1, eta, 1))
+            for j in range(count):
+                if vectors[TRIAL, row, j] != 0:
+                    blas.axpy((n, vectors[TRIAL, row, j], columns[j], 1, eta, 1))
+            loss = row_losses(formula, data[0], data[1], data[2], eta, slopes, data[6])
+            blas.gemv((TRANSPOSED, n, count, 1.0, columns, n, slopes, 1, 0.0, vectors[TRIAL_GRADIENT, row], 1))
+        else:
+            row, anchor = row + 1, row
+    return row

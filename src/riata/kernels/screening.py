@@ -9,21 +9,11 @@ from riata.kernels.jit import kernel
 
 
 @kernel
-def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, work: Floats, out: Floats) -> None:
-    """The highest entry level that any row of `values · unit ± error` allows. `work` has two short rows."""
-    highest, lowest = work[0], work[1]
-    for start in range(0, len(out), len(highest)):
-        count = min(len(highest), len(out) - start)
-        row = values[0, start:]
-        for j in range(count):
-            highest[j] = lowest[j] = row[j]
-        for k in range(1, len(values)):
-            row = values[k, start:]
-            for j in range(count):
-                highest[j], lowest[j] = max(highest[j], row[j]), min(lowest[j], row[j])
-        units, errors, down, up, target = unit[start:], error[start:], rates[0, start:], rates[1, start:], out[start:]
-        for j in range(count):
-            target[j] = max((highest[j] * units[j] + errors[j]) * down[j], (lowest[j] * units[j] - errors[j]) * up[j])
+def entry_bounds(highest: Floats, lowest: Floats, unit: Floats, error: Floats, rates: Floats, out: Floats) -> None:
+    """The highest entry level of a gradient from `lowest · unit − error` to `highest · unit + error`."""
+    down, up = rates[0], rates[1]
+    for j in range(len(out)):
+        out[j] = max((highest[j] * unit[j] + error[j]) * down[j], (lowest[j] * unit[j] - error[j]) * up[j])
 
 
 @kernel

@@ -15,6 +15,7 @@ from riata.solve.row_space import RowSpace
 
 LARGEST_GRAM = 6000
 """The widest sparse working set that the active-set method takes on."""
+_SMALL_SIDE = 500
 _SMALL_GRAM = 250
 
 
@@ -36,10 +37,8 @@ class Chooser:
     def _choose(self, sub: Subproblem, lambdas: Floats, history: History) -> Method:
         sample, penalty, current = sub.sample, sub.problem.penalty, self._method
         design = sample.design
-        if design.is_sparse and sample.moments is None:
-            small = sub.width <= _SMALL_GRAM and (design.n_rows * sub.width**2 <= 3e7 or design.n_columns < _SMALL_GRAM)
-            if not small and sub.width > self._exact_up_to:
-                return Descent(sub, _sweeps_worth_a_gram(sub) if sub.width <= LARGEST_GRAM else None)
+        if design.is_sparse and min(design.n_rows, design.n_columns) > _SMALL_SIDE and sub.width > self._exact_up_to:
+            return Descent(sub, _sweeps_worth_a_gram(sub) if sub.width <= LARGEST_GRAM else None)
         if sub.width > max(_SMALL_GRAM, 1.5 * design.n_rows) and lambdas[-1] > 0:
             active = (history.points[-1, 1:] != 0) | penalty.resident[sub.index]
             if np.count_nonzero(active & (penalty.ridge[sub.index] > 0)) > 1.5 * sample.n_used:

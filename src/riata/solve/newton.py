@@ -35,6 +35,7 @@ from riata.solve.methods import History, Solved
 from riata.solve.problem import Evaluation, Subproblem
 
 _CACHED_BYTES = 6 << 20
+_NOTHING = np.empty((0, 0))
 _JOINING, _JOINING_WHEN_EASY, _MOST_STAYING = 8, 16, 12
 
 
@@ -65,7 +66,7 @@ class HeldHessian:
         run.ledger[:, STIFFNESS], run.ledger[:, BEND] = 1, 0
 
     def _advance(self, run: Run, row: int, anchor: int = 0, loss: float = 0.0) -> None:
-        newton.advance(run, self._workspace.quadratic, row, anchor, loss)
+        newton.advance(run, self._workspace.quadratic, row, anchor, loss, _NOTHING, 0, _NOTHING)
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         run = start_run(sub, lambdas, history)
@@ -96,7 +97,7 @@ class HeldHessian:
         data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
         data[3] = 0 if loss.offset is None else loss.offset
         row, end = HISTORY, len(run.ledger)
-        while (row := newton.solve_in_turn(run, self._workspace.quadratic, row, columns, formula, data)) < end:
+        while (row := newton.advance(run, self._workspace.quadratic, row, row - 1, 0.0, columns, formula, data)) < end:
             sub.sample.workers.checkpoint()
             self._refresh(sub, run, row)
 
