@@ -38,14 +38,23 @@ def _cells(file: Path, skip: int) -> tuple[list[str], Array]:
     if skip < 0:
         raise InputError("--skip cannot be negative")
     # Nothing is left to be guessed but the separator, so no line is dropped or taken for a comment unasked.
-    options = {"header": False, "all_varchar": True, "skiprows": skip, "comment": "", "null_padding": True, "sample_size": -1}
+    options = {
+        "header": False,
+        "all_varchar": True,
+        "skiprows": skip,
+        "comment": "",
+        "null_padding": True,
+        "sample_size": -1,
+    }
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
             columns = connection.read_csv(
                 glob.escape(str(file.resolve())), hive_partitioning=False, **options
             ).fetchnumpy()
     except duckdb.Error as problem:
-        raise InputError(f"{file} cannot be read as CSV; it must be UTF-8, with one separator and one kind of line end. {str(problem).splitlines()[0]}") from None
+        raise InputError(
+            f"{file} cannot be read as CSV; it must be UTF-8, with one separator and one kind of line end. {str(problem).splitlines()[0]}"
+        ) from None
     cells = np.strings.strip(
         np.array([np.ma.filled(column, "") for column in columns.values()], np.dtypes.StringDType()).T
     )

@@ -33,7 +33,9 @@ class Sketch:
             columns = slice(tiles.start * TILE_COLUMNS, tiles.stop * TILE_COLUMNS)
             kernel, source = (kernels.pack_by_rows, X) if by_rows else (kernels.pack_by_columns, X.T)
             work = np.zeros(2 * (columns.stop - columns.start if by_rows else self._tiles.shape[1]), np.int16)
-            kernel(source, columns.start, centre[columns], factor[columns], work, work.view(np.int32), self._tiles[tiles])
+            kernel(
+                source, columns.start, centre[columns], factor[columns], work, work.view(np.int32), self._tiles[tiles]
+            )
 
         workers.map(pack, self._tasks)
         self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), len(self._tiles) // 32))

@@ -99,7 +99,9 @@ def sums_by_rows(rows: Array, start: int, weights: Floats, pivot: Floats, sums: 
 
 
 @kernel
-def pack_by_columns(columns: Array, start: int, centre: Floats, factor: Floats, work: Array, pairs: Array, tiles: Array) -> None:
+def pack_by_columns(
+    columns: Array, start: int, centre: Floats, factor: Floats, work: Array, pairs: Array, tiles: Array
+) -> None:
     """Rounds the scaled columns from `start` into `tiles`, which holds a pair of rows in each int32.
 
     `work` and `pairs` are one scratch array, as int16 and as int32.
@@ -114,7 +116,9 @@ def pack_by_columns(columns: Array, start: int, centre: Floats, factor: Floats, 
 
 
 @kernel
-def pack_by_rows(rows: Array, start: int, centre: Floats, factor: Floats, work: Array, pairs: Array, tiles: Array) -> None:
+def pack_by_rows(
+    rows: Array, start: int, centre: Floats, factor: Floats, work: Array, pairs: Array, tiles: Array
+) -> None:
     """As `pack_by_columns`."""
     for i in range(tiles.shape[1]):
         even, odd = rows[2 * i, start:], rows[min(2 * i + 1, len(rows) - 1), start:]

@@ -14,7 +14,13 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without reference counting, compiling takes half as long. The two float flags vectorise sums and keep NaN intact.
-_OPTIONS = {"no_rewrites": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"reassoc", "contract"}}
+_OPTIONS = {
+    "no_rewrites": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": {"reassoc", "contract"},
+}
 
 
 def _digest_of_sources() -> str:
