@@ -7,7 +7,7 @@ import riata
 
 SOURCE = Path(riata.__file__).parent
 LAYERS = [
-    {"arrays", "errors", "progress"},
+    {"arrays", "errors", "lazy", "progress"},
     {"checks", "names", "workers", "kernels"},
     {"design", "families", "penalties"},
     {"solve", "options"},

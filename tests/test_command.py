@@ -62,7 +62,7 @@ def test_other_ways_of_saving_give_the_same_result(fit, text, arguments):
         (TEXT.replace("21.6", "21_6", 1), "'21_6'"),
         (TEXT.replace(",", ";").replace(".", ","), "decimal point"),
         (TEXT + "1,2,3\n", "is empty in data row 443"),
-        (TEXT + "1," * 11 + "1\n", "column 12 has no name"),
+        (TEXT + "1," * 11 + "1\n", "too many cells"),
         ("Diabetes study\n" + TEXT, "--skip"),
         (TEXT.replace("sex", "age"), "repeats 'age'"),
         (TEXT.replace("age", "âge").encode("latin-1"), "UTF-8"),

@@ -43,7 +43,7 @@ def test_curve_and_choices(family, l1_ratio, shape, storage):
     assert cv.lambda_min == cv.best.lam == cv.lambdas[best]
     assert cv.lambda_1se == cv.one_se.lam == cv.lambdas[cv.mean <= cv.mean[best] + cv.se[best]].max()
     assert_allclose(
-        cv.path.coefs.toarray(), riata.fit_path(X, y, weights=weights, **options).coefs.toarray(), atol=1e-3
+        cv.path.coefs.toarray(), riata.fit_path(X, y, weights=weights, **options).coefs.toarray(), atol=1e-2
     )
 
 

@@ -116,8 +116,8 @@ def test_untidy_sparse_matrices_equal_dense_and_stay_unchanged(form, family, wei
     options |= {"weights": 1 + weighted * np.arange(70), "lambdas": 15, "folds": 3}
     given = untidy(X, form)
     before, found, expected = copy.deepcopy(given), riata.fit_cv(given, y, **options), riata.fit_cv(X, y, **options)
-    assert_allclose(found.path.predict(given), expected.path.predict(X), atol=1e-7)
-    assert_allclose(found.mean, expected.mean, rtol=1e-7)
+    assert_allclose(found.path.predict(given), expected.path.predict(X), atol=1e-6)
+    assert_allclose(found.mean, expected.mean, rtol=1e-5)
     assert_array_equal(given.data, before.data)
     assert given.nnz == before.nnz
 

@@ -135,7 +135,8 @@ def installation(tmp_path):
 def test_a_changed_callee_is_compiled_again(installation):
     code = """
 from riata.kernels import newton
-run = newton.Run(np.ones((4, 3, 1)), np.ones((3, 8)) * [[3], [2], [1]], np.array([[0, 0, -9, 9, 1.0]]), newton.Rules(*[1.0] * 5))
+ledger = np.ones((3, 8)) * [[3], [2], [1]]
+run = newton.Run(np.ones((4, 3, 1)), ledger, np.array([[0, 0, -9, 9, 1.0]]), newton.Rules(*[1.0] * 5))
 print(*compiles(lambda: newton.extrapolate(run, 2)))
 """
     environment = {"PYTHONPATH": str(installation), "NUMBA_CACHE_DIR": ""}

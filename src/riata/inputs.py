@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Inputs:
     lower: Floats
     upper: Floats
     options: Options
+    _penalties: dict[float, ElasticNet] = field(default_factory=dict)  # by mix, shared between folds
 
     @classmethod
     def check(cls, design: Design, y: object, options: Options) -> Inputs:
@@ -64,7 +65,9 @@ class Inputs:
         return sample
 
     def problem(self, sample: Sample, l1_ratio: float) -> Problem:
-        penalty, options = ElasticNet.mix(l1_ratio, self.factors, self.lower, self.upper), self.options
+        if l1_ratio not in self._penalties:
+            self._penalties[l1_ratio] = ElasticNet.mix(l1_ratio, self.factors, self.lower, self.upper)
+        penalty, options = self._penalties[l1_ratio], self.options
         return Problem.pose(sample, penalty, options.standardize, options.standardize_response, options.tol)
 
 
@@ -122,9 +125,10 @@ def _loss(n_rows: int, given: object, options: Options) -> tuple[Loss, Array | N
         raise InputError("all weights are zero" if trials is None else "no row has a positive weight and any trials")
     if family.is_least_squares and offset is not None:
         y, offset = y - offset, None
-    if 0 < np.abs(y).max() < checks.SMALLEST:
+    if 0 < max(y.max(), -y.min()) < checks.SMALLEST:
         raise InputError(f"y is smaller than the limit of {checks.SMALLEST:g}; rescale it")
-    loss = Loss(family, y, family.constants(y), weights / weights.sum(), offset)
+    weights /= weights.sum()
+    loss = Loss(family, y, family.constants(y), weights, offset)
     family.check_estimable(loss)
     return loss, classes
 

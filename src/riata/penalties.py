@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from riata.arrays import Flags, Floats, Indices
 from riata.kernels import penalty as kernels
 from riata.kernels import screening
+from riata.lazy import lazy
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,16 @@ class ElasticNet:
         factors = np.where(excluded, 1, factors)
         return cls(l1_ratio * factors, (1 - l1_ratio) * factors, lower, upper).pinning(excluded)
 
-    def rescaled(self, penalised_unit: Floats, solver_unit: Floats, ridge_factor: float) -> ElasticNet:
-        """The same penalty on `solver_unit`·β, given that it is stated on `penalised_unit`·β and bounds β."""
-        ratio = penalised_unit / solver_unit
-        ridge = self.ridge * ridge_factor * ratio * ratio
-        return ElasticNet(self.lasso * ratio, ridge, self.lower * solver_unit, self.upper * solver_unit)
+    def rescaled(self, units: Floats, scale: Floats, ridge_factor: float) -> ElasticNet:
+        """The same penalty on b = `scale`·β, given that it is stated on b / `units` and bounds β."""
+        # Fields that scaling cannot change are shared, since there may be millions of columns.
+        ridge = self.ridge * ridge_factor / units / units if self.ridge.any() else self.ridge
+        lower, upper = (self.lower * scale, self.upper * scale) if self._has_finite_bounds else (self.lower, self.upper)
+        return ElasticNet(self.lasso / units, ridge, lower, upper)
+
+    @lazy
+    def _has_finite_bounds(self) -> bool:
+        return bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
 
     def pinning(self, columns: Flags) -> ElasticNet:
         """Holds `columns` at their resting values."""
@@ -40,38 +45,40 @@ class ElasticNet:
         rest = self.rest
         return replace(self, lower=np.where(columns, rest, self.lower), upper=np.where(columns, rest, self.upper))
 
-    @cached_property
+    @lazy
     def rest(self) -> Floats:
         """Where an infinite λ puts each coefficient: at 0, or at the bound nearest to it."""
+        if self.lower.max() <= 0 <= self.upper.min():
+            return np.broadcast_to(0.0, len(self.lower))
         return np.minimum(np.maximum(self.lower, 0), self.upper)
 
-    @cached_property
+    @lazy
     def movable(self) -> Flags:
         return self.lower < self.upper
 
-    @cached_property
+    @lazy
     def unpenalised(self) -> Flags:
         return self.movable & (self.lasso == 0) & (self.ridge == 0)
 
-    @cached_property
+    @lazy
     def selectable(self) -> Flags:
         """The columns that stay at 0 until their gradient is large enough, and so can wait outside a working set."""
         return self.movable & (self.lasso > 0) & (self.rest == 0)
 
-    @cached_property
+    @lazy
     def resident(self) -> Flags:
         """The columns that every working set holds."""
         return (self.movable & ~self.selectable) | (self.rest != 0)
 
-    @cached_property
+    @lazy
     def bounded(self) -> Flags:
         return self.movable & (np.isfinite(self.lower) | np.isfinite(self.upper))
 
-    @cached_property
+    @lazy
     def is_ridge(self) -> bool:
         return not self.lasso[self.movable].any()
 
-    @cached_property
+    @lazy
     def _entry_rates(self) -> Floats:
         rate = np.divide(self.movable, self.lasso, out=np.zeros(len(self.lasso)), where=self.lasso > 0)
         return np.array([rate * (self.lower < self.rest), -rate * (self.upper > self.rest)])

@@ -36,7 +36,8 @@ class Workers:
     def __init__(self, count: int = 1) -> None:
         self.count = count
         self.stop = np.zeros(1, np.uint8)  # an array, so that kernels can watch it too
-        self._pool = futures.ThreadPoolExecutor(count - 1, "riata") if count > 1 else None
+        self._pool = futures.ThreadPoolExecutor(max(count - 1, 1), "riata")
+        self._idle = threading.Semaphore(count - 1)
 
     def checkpoint(self) -> None:
         """Leaves the current work if nobody waits for it any more."""
@@ -57,11 +58,21 @@ class Workers:
                 except Exception as failure:
                     failures[ticket] = failure
 
-        threads = min(self.count, len(items), most or self.count)
-        helpers = [self._pool.submit(_quietly, work) for _ in range(threads - 1)] if self._pool else []
+        def assist() -> None:
+            try:
+                _quietly(work)
+            finally:
+                self._idle.release()
+
+        # Only idle threads are asked: a request that waited in the queue would keep the task's arrays alive.
+        helpers: list[futures.Future[None]] = []
+        while len(helpers) + 1 < min(len(items), most or self.count) and self._idle.acquire(blocking=False):
+            helpers.append(self._pool.submit(assist))
         work()
         for helper in helpers:
-            if not helper.cancel():
+            if helper.cancel():
+                self._idle.release()
+            else:
                 helper.result()
         if failures:
             raise failures[min(failures)]
@@ -103,8 +114,7 @@ class Workers:
             finally:
                 self.stop[0] = 1
                 for pool in runner, self._pool:
-                    if pool:
-                        pool.shutdown(wait=False, cancel_futures=True)
+                    pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _quietly(job: Callable[[], Result]) -> Result:

@@ -26,7 +26,7 @@ def read_csv(file: Path, target: str, drop: Sequence[str], skip: int) -> tuple[F
     X = np.column_stack([_numbers(cells[:, j], header[j]) for j in used])
     labels = set(y.tolist())
     is_text = len(labels) == 2 and "" not in labels and not any(map(_is_number, labels))
-    return X, y.astype(str) if is_text else _numbers(y, target), [header[j] for j in used]
+    return X, np.array(y.tolist()) if is_text else _numbers(y, target), [header[j] for j in used]
 
 
 def _cells(file: Path, skip: int) -> tuple[list[str], Array]:
@@ -53,7 +53,8 @@ def _cells(file: Path, skip: int) -> tuple[list[str], Array]:
             ).fetchnumpy()
     except duckdb.Error as problem:
         raise InputError(
-            f"{file} cannot be read as CSV; it must be UTF-8, with one separator and one kind of line end. {str(problem).splitlines()[0]}"
+            f"{file} cannot be read as CSV; it must be UTF-8, with one separator and one kind of line end. "
+            + str(problem).splitlines()[0]
         ) from None
     cells = np.strings.strip(
         np.array([np.ma.filled(column, "") for column in columns.values()], np.dtypes.StringDType()).T
@@ -74,7 +75,7 @@ def _position(header: list[str], name: str, option: str) -> int:
         return header.index(name) if name in header else matches[0]
     raise InputError(
         f"{option} names {name!r}, but the header is {listing([other for other in header if other], 12)}; "
-        "if that is a title, pass over its lines with --skip"
+        "if that is a title, pass over its lines with --skip; if it was not split, some row has too many cells"
     )
 
 

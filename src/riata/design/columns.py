@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riata.arrays import Floats, Indices, spans
+from riata.kernels.sparse import Compressed
 from riata.workers import Workers
 
 BLOCK_ENTRIES = 1 << 18  # 2 MB, so that a block is still in cache for its second product
@@ -18,8 +19,23 @@ LEAST_BLOCK_ROWS = 256
 SAFE_SHIFT = 30.0
 
 
+class SparseForm(NamedTuple):
+    """Z without its ones, as (columns − centre) · factor."""
+
+    columns: Compressed
+    centre: Floats
+    factor: Floats
+
+
 class Block(ABC):
     """A matrix Z in memory, n × m."""
+
+    def dense_form(self) -> Floats | None:
+        """Zᵀ, if kernels can have it without a copy."""
+        return None
+
+    def sparse_form(self) -> SparseForm | None:
+        return None
 
     @abstractmethod
     def times(self, points: Floats) -> Floats:
@@ -57,6 +73,9 @@ class Block(ABC):
 @dataclass
 class ExplicitBlock(Block):
     array: Floats  # Zᵀ
+
+    def dense_form(self) -> Floats:
+        return self.array
 
     def times(self, points: Floats) -> Floats:
         return points @ self.array

@@ -15,6 +15,7 @@ from riata.design.base import Design
 class Moments:
     """The last variable is the response. The mean is `pivot + excess`, kept apart so that a large one loses nothing."""
 
+    n_rows: int
     weight: float
     pivot: Floats
     excess: Floats
@@ -27,10 +28,11 @@ class Moments:
     @classmethod
     def of(cls, design: Design, y: Floats, weights: Floats, rows: Indices | None = None) -> Moments:
         """Reads `rows` once. Their weights need not sum to 1."""
-        if not weights.all():
-            rows = weights.nonzero()[0] if rows is None else rows[weights[rows] > 0]
         if rows is not None:
             y, weights = y[rows], weights[rows]
+        if not weights.all():
+            used = weights.nonzero()[0]
+            rows, y, weights = used if rows is None else rows[used], y[used], weights[used]
         heaviest = int(weights.argmax())
         pivot = np.append(design.row(heaviest if rows is None else rows[heaviest]), y[heaviest])
         y = y - pivot[-1]
@@ -40,7 +42,7 @@ class Moments:
         sums /= weight
         excess, covariance = sums[0, 1:], sums[1:, 1:]
         covariance -= np.outer(excess, excess)
-        return cls(weight, pivot, excess, covariance)
+        return cls(len(y), weight, pivot, excess, covariance)
 
     @classmethod
     def merged(cls, parts: Sequence[Moments]) -> Moments:
@@ -54,7 +56,7 @@ class Moments:
         covariance = spread.T @ spread
         for share, part in zip(shares, parts, strict=True):
             covariance += share * part.covariance
-        return cls(float(weights.sum()), pivot, excess, covariance)
+        return cls(sum(part.n_rows for part in parts), float(weights.sum()), pivot, excess, covariance)
 
     def mean_squared_errors(self, centre: Floats, levels: Floats, coefs: Floats) -> Floats:
         """Of the predictions `levels[k] + (x − centre) @ coefs[k]`, with the response's centre last in `centre`."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -13,9 +12,10 @@ from scipy import sparse
 from riata import checks
 from riata.arrays import Floats, Indices, aligned_empty, is_everything, read_only, spans
 from riata.design.base import Design, Scan
-from riata.design.columns import BLOCK_ENTRIES, SAFE_SHIFT, Columns, ShiftedBlock
+from riata.design.columns import BLOCK_ENTRIES, SAFE_SHIFT, Columns, ShiftedBlock, SparseForm
 from riata.kernels import sparse as kernels
 from riata.kernels.simd import LANES
+from riata.lazy import lazy
 from riata.workers import Workers
 
 _BLOCK_ROWS = 1 << 16
@@ -29,18 +29,21 @@ class SparseBlock(ShiftedBlock):
 
     workers: Workers
 
-    @cached_property
+    @lazy
     def compressed(self) -> kernels.Compressed:
         matrix = self.values
         rows = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
         return kernels.Compressed(matrix.indptr.astype(np.int64), read_only(rows), read_only(matrix.data))
 
-    @cached_property
+    @lazy
     def tasks(self) -> list[slice]:
         """Runs of columns with about equally many entries."""
         starts = self.compressed.starts
         cuts = np.searchsorted(starts, np.arange(_TASK_ENTRIES, starts[-1], _TASK_ENTRIES)).tolist()
         return [slice(first, last) for first, last in pairwise([0, *cuts, len(starts) - 1])]
+
+    def sparse_form(self) -> SparseForm:
+        return SparseForm(self.compressed, self.centre, self.factor)
 
     def raw_times(self, coefs: Floats) -> Floats:
         out = np.zeros((len(coefs), self.values.shape[1]))
@@ -112,7 +115,7 @@ class SparseDesign(Design):
         super().__init__(X.shape, 12 * X.nnz, workers)
         self._given = X if X.format in ("csr", "csc") else sparse.csc_array(X.astype(float))
 
-    @cached_property
+    @lazy
     def _all(self) -> SparseBlock:
         """Every column in float64, without repeated entries. It shares the user's arrays where they already fit."""
         given = self._given
@@ -183,7 +186,7 @@ class SparseDesign(Design):
         unit = longest * lengths / scale
         return Scan(products, unit, 2.0**-22 * unit + np.abs(residuals.sum(axis=1)).max() * np.abs(centre) / scale)
 
-    @cached_property
+    @lazy
     def _lengths(self) -> tuple[Floats, Floats]:
         mean, variance = self.plain_moments()
         lengths = np.sqrt(self.n_rows * (variance + mean * mean))

@@ -11,7 +11,7 @@ import numpy as np
 
 from riata.arrays import EPSILON, Array, Floats, Indices
 from riata.kernels import blas, cholesky
-from riata.kernels.jit import helper, inlined, kernel
+from riata.kernels.jit import helper, kernel
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UPPER, pull
 
 # Rows of `Quadratic.vectors`. The first four are indexed by coefficient, the rest by position in the factor.
@@ -180,7 +180,8 @@ def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, nois
         cholesky.solve_transposed(factor, goal, solved)
         for position in range(resident, goal):
             j, pivot = order[position], factor[position, position]
-            if pivot * pivot < 4 * cholesky.PIVOT_FLOOR * hessian[j, j] and abs(solved[position]) * pivot <= noise:
+            dependent = pivot * pivot < 4 * cholesky.PIVOT_FLOOR * hessian[j, j]
+            if dependent and abs(solved[position]) * pivot <= noise + 1e-9 * worst:
                 sign[j] = 0  # a copy of a member, which would get a share made of rounding errors
         size = _release_marked(factor, order, vectors, goal)
         rough = not exact or attempt == 0 or goal > resident

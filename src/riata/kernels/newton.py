@@ -83,13 +83,14 @@ def _accept(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: i
 def _conclude(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: int, decrement: float) -> None:
     """Sets the status of `row`, given the decrease that its next trial point promises."""
     lam, point = ledger[row, LAMBDA], vectors[POINT, row]
-    noise, level, stationary = 64 * gradient_noise(rules, point), True, True
+    previous, level, stationary = ledger[row, DECREMENT], True, True
+    # The noise is only estimated, so a fit that has stopped improving gets the benefit of the doubt.
+    noise = gradient_noise(rules, point) * (64 if previous != 0 and 4 * decrement > previous else 1)
     for j in range(len(point)):
         violation = abs(penalty.pull(terms, j, lam, point[j], vectors[GRADIENT, row, j]))
         if not violation <= noise:
             level = False
             stationary &= violation * terms[j, penalty.UNIT] <= rules.violation * lam
-    previous = ledger[row, DECREMENT]
     if level or (stationary and decrement <= rules.excess):
         ledger[row, STATUS] = CONVERGED
     elif ledger[row, STEPS] > MOST_STEPS:

@@ -84,21 +84,30 @@ class _Scorer:
         if self._by_moments and affordable and len(folds) <= _MOST_MERGED_FOLDS and is_partition(folds, loss.weights):
             # One pass serves everything: a training set's moments are those of the other folds, merged.
             self._fold_moments = design.workers.map(lambda fold: self._moments_of(loss.weights, fold.test), folds)
-        self.sample = inputs.sample(self._moments(loss.weights, None))
+        self.sample = inputs.sample(self._moments(None))
 
-    def _moments(self, weights: Floats, held_out: int | None) -> Moments | None:
+    def _moments(self, held_out: int | None) -> Moments | None:
         if self._fold_moments:
             return Moments.merged([part for k, part in enumerate(self._fold_moments) if k != held_out])
-        return self._moments_of(weights) if self._by_moments else None
+        if not self._by_moments:
+            return None
+        loss = self._inputs.loss
+        return self._moments_of((loss if held_out is None else self._folds[held_out].training_loss(loss)).weights)
+
+    def _most_at_once(self) -> int:
+        """Each running fold holds a working set, so on large data spare threads help with its passes instead."""
+        design = self._inputs.design
+        each = min(_FOLD_BYTES, design.nbytes) + 100 * design.n_columns + 60 * design.n_rows * (not self._fold_moments)
+        return max(1, int(0.42 * design.nbytes if design.nbytes > 7 * _FOLD_BYTES else 1 << 30) // each)
 
     def curves(self, jobs: list[tuple[float, Floats]], beside: Sequence[Callable[[], None]] = ()) -> list[Curve]:
         """A curve for each mix and grid. The tasks `beside` share the threads with the folds."""
         design, weights = self._inputs.design, self._inputs.loss.weights
         self._progress.expect(len(self._folds) * sum(len(lambdas) for _, lambdas in jobs))
         tasks = [*beside, *(partial(self._score_fold, k, jobs) for k in range(len(self._folds)))]
-        # Each running fold holds a working set, so on large data spare threads help with its passes instead.
-        most = None if design.nbytes < _FOLD_BYTES else max(2, design.nbytes // (2 * _FOLD_BYTES))
-        by_fold: list[list[_Scores]] = design.workers.map(lambda task: task(), tasks, most)[len(beside) :]  # type: ignore[assignment]
+        by_fold: list[list[_Scores]] = design.workers.map(lambda task: task(), tasks, self._most_at_once())[
+            len(beside) :
+        ]  # type: ignore[assignment]
         shares = np.array([weights[fold.test].sum() for fold in self._folds])
         shares /= shares.sum()
         curves = []
@@ -111,8 +120,10 @@ class _Scorer:
 
     def _score_fold(self, k: int, jobs: list[tuple[float, Floats]]) -> list[_Scores]:
         inputs, fold = self._inputs, self._folds[k]
-        loss = fold.training_loss(inputs.loss)
-        sample = Sample(inputs.design, loss, inputs.names, inputs.options.fit_intercept, self._moments(loss.weights, k))
+        moments = self._moments(k)
+        sample = Sample(
+            inputs.design, inputs.loss, inputs.names, inputs.options.fit_intercept, moments, fold.training_loss
+        )
         try:
             return [self._score_path(k, sample, *job) for job in jobs]
         except SeparationError as error:

@@ -54,7 +54,7 @@ def make_folds(folds: Any, groups: object, loss: Loss, seed: int) -> list[Fold]:
             train = np.delete(group_of, fold.test) if fold.train is None else group_of[fold.train]
             if np.isin(group_of[fold.test], train).any():
                 raise InputError(f"fold {fold.name} splits a group of fold_groups; give folds as a count instead")
-        if fold.train is not None or len(made) == 1 or not loss.family.is_least_squares:
+        if not loss.family.is_least_squares:
             loss.family.check_estimable(fold.training_loss(loss), f" when fold {fold.name} is held out")
     return made
 
@@ -70,8 +70,9 @@ def _deal(count: int, group_of: Indices | None, loss: Loss, rng: np.random.Gener
     if count > (available := np.count_nonzero(used)):
         raise InputError(f"folds={count} needs at least {count} {noun} of positive weight, but there are {available}")
     order = rng.permutation(used.nonzero()[0])
-    order = order[np.lexsort([key[order] for key in keys])]
-    labels = np.zeros(len(used), np.intp)
+    if any(key.any() for key in keys):
+        order = order[np.lexsort([key[order] for key in keys])]
+    labels = np.zeros(len(used), np.min_scalar_type(count))
     labels[order] = np.arange(len(order)) % count
     return labels if group_of is None else labels[group_of]
 
@@ -115,4 +116,4 @@ def _from_pairs(pairs: Iterable[Any], n_rows: int) -> list[Fold]:
 def is_partition(folds: list[Fold], weights: Floats) -> bool:
     """Whether each row of positive weight is held out once, and trained on in all other folds."""
     uses = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=len(weights))
-    return all(fold.train is None for fold in folds) and bool((uses[weights > 0] == 1).all())
+    return len(folds) > 1 and all(fold.train is None for fold in folds) and bool((uses[weights > 0] == 1).all())

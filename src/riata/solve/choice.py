@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from riata.arrays import Floats
-from riata.design.sparse import SparseBlock
 from riata.solve.descent import Descent
 from riata.solve.exact import LeastSquares
 from riata.solve.methods import History, Method, Solved
@@ -21,7 +20,7 @@ _SMALL_GRAM = 250
 
 class Chooser:
     def __init__(self, problem: Problem, prefer_exact: bool = False) -> None:
-        self._exact_type = LeastSquares if problem.sample.loss.family.is_least_squares else HeldHessian
+        self._exact_type = LeastSquares if problem.sample.family.is_least_squares else HeldHessian
         self._method: Method | None = None
         self._exact_up_to = LARGEST_GRAM if prefer_exact else 0
 
@@ -38,18 +37,9 @@ class Chooser:
         sample, penalty, current = sub.sample, sub.problem.penalty, self._method
         design = sample.design
         if design.is_sparse and min(design.n_rows, design.n_columns) > _SMALL_SIDE and sub.width > self._exact_up_to:
-            return Descent(sub, _sweeps_worth_a_gram(sub) if sub.width <= LARGEST_GRAM else None)
+            return Descent(sub, gives_way=sub.width <= LARGEST_GRAM)
         if sub.width > max(_SMALL_GRAM, 1.5 * design.n_rows) and lambdas[-1] > 0:
             active = (history.points[-1, 1:] != 0) | penalty.resident[sub.index]
             if np.count_nonzero(active & (penalty.ridge[sub.index] > 0)) > 1.5 * sample.n_used:
                 return current if isinstance(current, RowSpace) else RowSpace(sub)
         return current if isinstance(current, self._exact_type) else self._exact_type(sample.workers.stop)
-
-
-def _sweeps_worth_a_gram(sub: Subproblem) -> int:
-    """About how many sweeps take as long as the active-set method does for one λ."""
-    block = sub.columns.whole
-    assert isinstance(block, SparseBlock)
-    sweep = block.values.nnz + 10 * sub.width + 2 * sub.columns.n_rows + 20_000
-    exact = sub.width**2 * (3 + sub.width / 100) * (1 if sub.sample.loss.family.is_least_squares else 4)
-    return int(40 + exact / sweep)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from riata.arrays import Floats
-from riata.design.sparse import SparseBlock
 from riata.kernels import descent, newton
 from riata.kernels.newton import CONVERGED, FAILED, LAMBDA, MOST_STEPS, POINT, PROMISE, STATUS, STEPS, TRIAL, Run
 from riata.solve.methods import History, Solved
@@ -33,12 +32,15 @@ class _Proposal(NamedTuple):
 
 
 class Descent(FreshCurvature):
-    def __init__(self, sub: Subproblem, sweeps_per_lambda: int | None) -> None:
-        """With `sweeps_per_lambda`, it gives way to another method once those are spent."""
-        block = sub.columns.whole
-        assert isinstance(block, SparseBlock)
-        self._sub, self._block = sub, block
-        self._sweeps_per_lambda, self.gives_way = sweeps_per_lambda or _MOST_SWEEPS, sweeps_per_lambda is not None
+    def __init__(self, sub: Subproblem, gives_way: bool) -> None:
+        """If it `gives_way`, it fails once its sweeps have taken about as long as the active-set method would."""
+        self._sub, self._block, self.gives_way = sub, sub.columns.all_rows(), gives_way
+        form = self._block.sparse_form()
+        assert form is not None
+        self._form = form
+        sweep_cost = len(form.columns.values) + 10 * sub.width + 2 * sub.columns.n_rows + 20_000
+        exact_cost = sub.width**2 * (3 + sub.width / 100) * (1 if sub.sample.family.is_least_squares else 4)
+        self._sweeps_per_lambda = int(40 + exact_cost / sweep_cost) if gives_way else _MOST_SWEEPS
         self._curved: descent.Curved | None = None
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
@@ -86,20 +88,20 @@ class Descent(FreshCurvature):
         curved, point, moved = self._weigh(), run.vectors[TRIAL, row], slopes.copy()
         decrease, finished = self._minimise(curved, ledger[LAMBDA], point[1:], moved)
         level = -moved.sum() * curved.inverse_total
-        point[0] += level + ((point - run.vectors[POINT, row])[1:] * self._block.factor) @ self._block.centre
+        point[0] += level + ((point - run.vectors[POINT, row])[1:] * self._form.factor) @ self._form.centre
         moved += level * curved.curvatures
         eta = self._eta + (moved - slopes) * self._inverses
         self._proposal = _Proposal(point.copy(), eta, moved if finished else None)
         ledger[PROMISE] = max(decrease, 1e-300)
 
     def _weigh(self) -> descent.Curved:
-        sample, block = self._sub.sample, self._block
-        if self._curved is None or not sample.loss.family.is_least_squares:
+        sample, form = self._sub.sample, self._form
+        if self._curved is None or not sample.family.is_least_squares:
             found = self._found.curvatures
             curvatures = np.maximum(found, _LEAST_CURVATURE * found.sum() * sample.loss.weights)
             self._inverses = 1 / np.maximum(curvatures, 1e-300)
-            inverse_total, outputs = float(sample.fit_intercept / curvatures.sum()), np.empty((2, len(block.factor)))
-            self._curved = descent.Curved(block.compressed, block.factor, curvatures, inverse_total, *outputs)
+            inverse_total, outputs = float(sample.fit_intercept / curvatures.sum()), np.empty((2, len(form.factor)))
+            self._curved = descent.Curved(form.columns, form.factor, curvatures, inverse_total, *outputs)
             descent.weigh(self._curved)
         return self._curved
 

@@ -55,6 +55,7 @@ class LeastSquares:
             replaced = (old != sub.index[: len(old)]).nonzero()[0]
             slots = 1 + np.concatenate([replaced, np.arange(len(old), len(sub.index))])
             if len(slots):
+                self._workspace.quadratic.vectors[active_set.SIGN, slots] = 0  # takes them out of the factor
                 active_set.place(self._workspace.quadratic.hessian, slots, sub.gram(slots))
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:

@@ -37,6 +37,8 @@ def continuation(lambdas: Floats, count: int) -> Floats:
 
 def _row_count(weights: Floats) -> int:
     """The number of rows, counting repeats if the weights are whole multiples of the least. Their scale is ignored."""
+    if weights.min() == weights.max():
+        return len(weights)
     positive = weights[weights > 0]
     multiples = np.minimum(positive / positive.min(), 1e9)
     whole = np.rint(multiples)

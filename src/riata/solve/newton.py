@@ -10,7 +10,6 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from riata.arrays import Array, Floats
-from riata.design.columns import ExplicitBlock
 from riata.kernels import newton
 from riata.kernels.newton import (
     BEND,
@@ -80,9 +79,10 @@ class HeldHessian:
             run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = gradients
             self._refresh(sub, run, HISTORY - 1)
         self._sub, self._last = sub, run
-        block, formula = sub.columns.whole, sub.sample.loss.family.formula
-        if isinstance(block, ExplicitBlock) and block.array.nbytes <= _CACHED_BYTES and formula is not None:
-            self._in_turn(sub, run, block.array, formula)
+        block, formula = sub.columns.whole, sub.sample.family.formula
+        array = block.dense_form() if block else None
+        if array is not None and array.nbytes <= _CACHED_BYTES and formula is not None:
+            self._in_turn(sub, run, array, formula)
         else:
             self._together(sub, run)
         solved = outcome(run)

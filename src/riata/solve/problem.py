@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from riata.arrays import EPSILON, Flags, Floats, Indices
 from riata.design import Columns
 from riata.kernels.newton import Rules
 from riata.kernels.penalty import UNIT
+from riata.lazy import lazy
 from riata.penalties import ElasticNet
 from riata.solve.batch import Batch
 from riata.solve.sample import Sample
@@ -39,17 +39,15 @@ class Problem:
     def pose(
         cls, sample: Sample, stated: ElasticNet, standardize: bool, standardize_response: bool, tol: float
     ) -> Problem:
-        penalised_unit = (
-            np.where(sample.deviation > 0, sample.deviation, 1) if standardize else np.ones_like(sample.scale)
-        )
+        units = sample.scale / np.where(sample.deviation > 0, sample.deviation, 1) if standardize else sample.scale
         ridge_factor = 1 / sample.y_spread if standardize_response else 1.0
-        penalty = stated.pinning(sample.inert).rescaled(penalised_unit, sample.scale, ridge_factor)
-        return cls(sample, stated, penalty, sample.scale / penalised_unit, tol)
+        penalty = stated.pinning(sample.inert).rescaled(units, sample.scale, ridge_factor)
+        return cls(sample, stated, penalty, units, tol)
 
     def pinning(self, columns: Flags) -> Problem:
         return replace(self, penalty=self.penalty.pinning(columns))
 
-    @cached_property
+    @lazy
     def all_columns(self) -> Indices:
         """The columns that can be non-zero, or simply all, which lets a storage use X as it is."""
         wanted = self.penalty.resident | self.penalty.selectable
@@ -60,27 +58,27 @@ class Problem:
         """The most that the objective may exceed its optimum."""
         return self.tol * self.sample.null_loss
 
-    @cached_property
+    @lazy
     def rules(self) -> Rules:
         violation = (_REPORTED_KKT if self.is_reported else _UNREPORTED_KKT) * min(1, (self.tol / 1e-6) ** 0.5)
         return Rules(_SAFETY * self.allowance, violation, 0.1, self.sample.slope, self.sample.curvature)
 
-    @cached_property
+    @lazy
     def intercept_unit(self) -> float:
         """An error in the intercept shows in the gradient of each uncentred column, in proportion to its mean."""
         sample, movable = self.sample, self.penalty.movable
-        exposure = 1 if sample.loss.family.is_least_squares else np.clip(np.abs(sample.centre) / sample.scale, 1, 1e3)
+        exposure = 1 if sample.family.is_least_squares else np.clip(np.abs(sample.centre) / sample.scale, 1, 1e3)
         return float((self.units * exposure).max(where=movable, initial=0.0)) or 1.0
 
     def noise(self, points: Floats) -> Floats:
         """A generous bound on rounding errors in the gradient at each of `points`."""
         return 256 * EPSILON * (self.sample.slope + self.sample.curvature * np.abs(points).sum(axis=-1))  # type: ignore[no-any-return]
 
-    @cached_property
+    @lazy
     def null_gradient(self) -> float:
         """The size that `kkt` is a share of at λ = 0."""
         movable = self.penalty.movable.nonzero()[0]
-        gradient = self.sample.gradients(movable, self.sample.null_slopes)[0]
+        gradient = self.sample.null_gradient(movable)
         gradient[np.abs(gradient) <= self.noise(np.array([self.sample.null_intercept]))] = 0
         return float((np.abs(gradient) * self.units[movable]).max(initial=0.0)) or np.inf
 
@@ -124,7 +122,7 @@ class Subproblem:
             self._columns, self._recyclable = self.sample.columns(self.index, replacing=self._recyclable), None
         return self._columns
 
-    @cached_property
+    @lazy
     def _normal_equations(self) -> Floats:
         gram = self.sample.normal_equations
         if self.width + 1 == len(gram):

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from riata.arrays import Floats, spans
 from riata.design import as_design
+from riata.lazy import lazy
 from riata.penalties import ElasticNet
 from riata.solve.batch import Batch
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.sample import Sample
 
 _LARGEST_DENSE_SIDE = 6000
-_LARGEST_SPARSE_SIDE = 2500
+_LARGEST_SPARSE_SIDE = 1000
 _FEWEST_LAMBDAS = 8  # for fewer, factorising at each is quicker than one eigendecomposition
 _BATCH_ENTRIES = 1 << 21
 
@@ -59,7 +59,7 @@ class Ridge:
             coefs = [self._reduction[0].in_user_units(batch) for batch in reduced]
             solutions = np.vstack([np.column_stack(pair) for pair in coefs])
             sound = np.concatenate([batch.converged for batch in reduced])
-        elif not sample.loss.family.is_least_squares or len(lambdas) < _FEWEST_LAMBDAS:
+        elif not sample.family.is_least_squares or len(lambdas) < _FEWEST_LAMBDAS:
             return
         for span in spans(len(lambdas), max(_BATCH_ENTRIES // self._sub.width, 8)):
             sample.workers.checkpoint()
@@ -68,14 +68,14 @@ class Ridge:
             # Columns whose penalties differ by many orders of magnitude defeat a decomposition.
             converged = self._sub.is_exact(lambdas[span], points, found.gradients, min(self._problem.tol, 1e-18))
             batch = self._sub.batch(lambdas[span], points, found, converged)
-            if self._wide and not sample.loss.family.is_least_squares:
+            if self._wide and not sample.family.is_least_squares:
                 converged |= sound[span] & (batch.kkt <= self._problem.rules.violation)
             if not converged.all():
                 yield from [batch.select(slice(converged.argmin()))] if converged[0] else []
                 return
             yield batch
 
-    @cached_property
+    @lazy
     def _spectrum(self) -> tuple[Floats, Floats, Floats]:
         """Eigenvalues, and maps from the free columns' gradients and from eigenvectors to solutions."""
         gram, sample = self._sub.gram(), self._problem.sample
@@ -98,7 +98,7 @@ class Ridge:
         points[:, free] += inverse @ pulls[free]
         return points
 
-    @cached_property
+    @lazy
     def _reduction(self) -> tuple[Problem, Floats, Floats]:
         """The same problem on at most n columns L, where L·Lᵀ is the rows' Gram matrix; its pivot rows; and L there."""
         sample, index = self._problem.sample, self._sub.index

@@ -39,7 +39,7 @@ class RowSpace(FreshCurvature):
     def propose(self, run: Run, row: int) -> None:
         sub, lam, point = self._sub, run.ledger[row, LAMBDA], run.vectors[POINT, row]
         gradient = run.vectors[GRADIENT, row] = sub.columns.transposed_times(self._found.slopes)[0]
-        if sub.sample.loss.family.is_least_squares:
+        if sub.sample.family.is_least_squares:
             run = run._replace(rules=run.rules._replace(violation=0.0))
         newton.conclude(run, row, np.inf)
         if run.ledger[row, newton.STATUS] >= newton.CONVERGED:

@@ -6,52 +6,79 @@ on the user's units. The option only changes the penalty's weights.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from riata.arrays import Floats, Indices
 from riata.design import Columns, Design, Moments
 from riata.families import Loss
+from riata.lazy import lazy
 
 
 class Sample:
     def __init__(
-        self, design: Design, loss: Loss, names: Sequence[str], fit_intercept: bool, moments: Moments | None = None
+        self,
+        design: Design,
+        loss: Loss,
+        names: Sequence[str],
+        fit_intercept: bool,
+        moments: Moments | None = None,
+        restrict: Callable[[Loss], Loss] = lambda loss: loss,
     ) -> None:
-        """With `moments`, which are those of least squares under `loss`, the rows are not read again."""
+        """The training set is `restrict(loss)`. Given its least-squares `moments`, no row is touched unless need be."""
         self.design, self.names, self.fit_intercept, self.moments = design, names, fit_intercept, moments
-        self.workers = design.workers
-        if moments is None:
-            mean, variance = design.moments(loss.weights)
-        else:
-            mean, variance = moments.mean[:-1], np.maximum(moments.covariance.diagonal()[:-1], 0)
+        self.workers, self.family = design.workers, loss.family
+        self._all_rows, self._restrict = loss, restrict
+        self.y_shift = self.null_intercept = 0.0
+        mean, variance = self._from_rows() if moments is None else self._from_moments(moments)
         self.mean, self.deviation = mean, np.sqrt(variance)
         self.centre = mean if fit_intercept else np.zeros_like(mean)
         spread = self.deviation if fit_intercept else np.hypot(self.deviation, mean)
         self.inert = spread == 0
-        self.scale = np.where(self.inert, 1, spread)
-        self.y_shift = 0.0
-        if loss.family.is_least_squares and fit_intercept:
+        self.scale = np.where(self.inert, 1, spread) if self.inert.any() else spread
+
+    def _from_moments(self, moments: Moments) -> tuple[Floats, Floats]:
+        mean, variance = moments.mean, np.maximum(moments.covariance.diagonal(), 0)
+        self.y_shift = float(mean[-1]) * self.fit_intercept
+        self.null_loss = float(variance[-1] + (mean[-1] - self.y_shift) ** 2) / 2
+        self.slope, self.curvature = math.sqrt(2 * self.null_loss), 1.0
+        return mean[:-1], variance[:-1]
+
+    def _from_rows(self) -> tuple[Floats, Floats]:
+        loss = self.loss
+        if self.fit_intercept and self.family.is_least_squares:
             # Two steps, so that a constant y becomes exactly 0 and a large mean costs no digits.
             pivot = loss.y[loss.weights.argmax()]
             self.y_shift = float(pivot + loss.weights @ (loss.y - pivot))
-            loss = replace(loss, y=loss.y - self.y_shift)
-        self.loss = loss
-
-        self.null_intercept = loss.family.null_intercept(loss) if fit_intercept else 0.0
-        null = loss.at(np.full((1, design.n_rows), self.null_intercept))
+            loss = self.loss = replace(loss, y=loss.y - self.y_shift)
+        if self.fit_intercept:
+            self.null_intercept = self.family.null_intercept(loss)
+        null = loss.at(np.full((1, len(loss.y)), self.null_intercept))
         self.null_loss, self.null_slopes = max(float(null.losses[0]), 0.0), null.slopes
+        # The typical sizes of the loss's two derivatives, which set the level of rounding errors.
         self.curvature = float(null.curvatures.sum())
-        self.slope = float(np.sqrt(null.slopes[0] @ (null.slopes[0] / np.where(loss.weights > 0, loss.weights, 1))))
+        self.slope = math.sqrt(null.slopes[0] @ (null.slopes[0] / np.where(loss.weights > 0, loss.weights, 1)))
         if loss.offset is not None:
             self.slope += float(null.curvatures @ np.abs(loss.offset))
+        return self.design.moments(loss.weights)
 
-    @cached_property
+    @lazy
+    def loss(self) -> Loss:
+        """Over all rows, with weight 0 outside the training set, and with `y_shift` taken off y."""
+        loss = self._restrict(self._all_rows)
+        return replace(loss, y=loss.y - self.y_shift) if self.y_shift else loss
+
+    @lazy
     def n_used(self) -> int:
-        return int(np.count_nonzero(self.loss.weights))
+        return self.moments.n_rows if self.moments else int(np.count_nonzero(self.loss.weights))
+
+    @property
+    def y_spread(self) -> float:
+        """The standard deviation of a least-squares response, or its root mean square without an intercept."""
+        return math.sqrt(2 * self.null_loss) or 1.0
 
     def columns(
         self, index: Indices, *, rows: Indices | None = None, once: bool = False, replacing: Columns | None = None
@@ -63,11 +90,15 @@ class Sample:
         """The exact gradient for the columns `index`, at each row of `slopes`."""
         return self.columns(index, once=True).transposed_times(slopes)[:, 1:]
 
+    def null_gradient(self, index: Indices) -> Floats:
+        """The gradient of the columns `index` at the null model."""
+        return -self.normal_equations[-1, 1 + index] if self.moments else self.gradients(index, self.null_slopes)[0]
+
     def row_gram(self, index: Indices, weights: Floats) -> Floats:
         """Z·diag(weights)·Zᵀ for the columns `index`: n × n."""
         return self.columns(index, once=True).all_rows().row_gram(np.append(0, weights))
 
-    @cached_property
+    @lazy
     def normal_equations(self) -> Floats:
         """The Gram matrix of the ones, every standardised column and y, from the moments."""
         assert self.moments is not None
@@ -77,10 +108,6 @@ class Sample:
         gram[0, 0], gram[0, 1:], gram[1:, 0] = 1, mean, mean
         np.multiply(self.moments.covariance, factor, out=gram[1:, 1:])
         gram[1:, 1:] *= factor[:, None]
-        gram[1:, 1:] += np.outer(mean, mean)
+        if np.abs(mean).max() > 1e-9 * min(1, self.y_spread):  # else the products are below rounding
+            gram[1:, 1:] += np.outer(mean, mean)
         return gram
-
-    @cached_property
-    def y_spread(self) -> float:
-        """The standard deviation of a least-squares response, or its root mean square without an intercept."""
-        return float(np.sqrt(2 * self.null_loss)) or 1.0

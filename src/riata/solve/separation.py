@@ -23,7 +23,7 @@ _ROWS_PER_ROUND = 300
 def require_existence(sub: Subproblem, point: Floats, converged: bool) -> None:
     """Raises `SeparationError` unless the loss on `sub` has a minimum. `point` is where the fit stopped."""
     sample = sub.sample
-    sides = sample.loss.family.open_sides(sample.loss.y) * (sample.loss.weights > 0)
+    sides = sample.family.open_sides(sample.loss.y) * (sample.loss.weights > 0)
     if not sides.any():
         return
     suspects = sub.terms[:, LOWER] < sub.terms[:, UPPER]

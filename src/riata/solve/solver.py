@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
 from riata.arrays import Floats
+from riata.lazy import lazy
 from riata.solve.batch import Batch
 from riata.solve.path import PathFollower, needs_screening
 from riata.solve.problem import Evaluation, Problem, Subproblem
@@ -28,14 +28,14 @@ class Solver:
         self.lambda_max = self._find_lambda_max()
         """The least λ that leaves every penalised column at rest: infinite for ridge, and 0 if none ever moves."""
 
-    @cached_property
+    @lazy
     def ridge(self) -> Ridge:
         return Ridge(self.problem)
 
-    @cached_property
+    @lazy
     def _top_evaluation(self) -> Evaluation:
         sample = self.problem.sample
-        if not len(self._top.columns):
+        if sample.moments is None and not len(self._top.columns):
             return Evaluation(self._top.losses, sample.null_slopes.sum(axis=1, keepdims=True), sample.null_slopes)
         return self._sub.evaluate(self._top.points, keep_slopes=sample.moments is None)
 
@@ -43,7 +43,7 @@ class Solver:
         problem, sample, penalty = self.problem, self.problem.sample, self.problem.penalty
         noise, slopes = float(problem.noise(self._top.points[0])), self._top_evaluation.slopes
         candidates = (penalty.movable & ~penalty.unpenalised).nonzero()[0]
-        if not len(candidates) or (slopes is not None and np.abs(slopes).sum() <= noise):
+        if not len(candidates) or sample.null_loss == 0 or (slopes is not None and np.abs(slopes).sum() <= noise):
             return 0.0
         if penalty.is_ridge:
             return np.inf

@@ -34,7 +34,7 @@ def fit_unpenalised(problem: Problem, free: Flags) -> tuple[Batch, Indices]:
     if not len(index):
         return Batch(zero, index, points, np.full(1, sample.null_loss), zero, converged), index
     problem = replace(problem.pinning(~free), tol=min(problem.tol, 1e-12))
-    sub, least_squares = Subproblem(problem, index), sample.loss.family.is_least_squares
+    sub, least_squares = Subproblem(problem, index), sample.family.is_least_squares
     _require_feasible(sub)
     dependent, triangle = np.zeros(sub.width, bool), None
     if free[index].all() and not problem.penalty.bounded[index].any() and sub.width <= LARGEST_GRAM:
@@ -53,7 +53,7 @@ def fit_unpenalised(problem: Problem, free: Flags) -> tuple[Batch, Indices]:
 
 def _require_feasible(sub: Subproblem) -> None:
     sample, count = sub.sample, np.count_nonzero(sub.problem.penalty.movable)
-    if count >= LARGEST_GRAM and (count > sample.n_used or not sample.loss.family.is_least_squares):
+    if count >= LARGEST_GRAM and (count > sample.n_used or not sample.family.is_least_squares):
         raise InputError(
             f"{count:,} columns have no penalty (lam or their penalty_factor is 0), on {sample.n_used:,} rows; the "
             f"limit is {LARGEST_GRAM - 1:,}, except for least squares on more rows than that. Give them a small penalty"

@@ -14,7 +14,7 @@ from riata.solve.problem import Problem
 from riata.solve.screening import Screen
 
 _LONGEST_BATCH = 1.2  # in log λ
-_SLOPE_ENTRIES = 1 << 22
+_BATCH_ENTRIES = 1 << 22  # of residuals, or of gradients
 _GROUP = 4  # scans take this many λ for the price of one
 
 
@@ -22,12 +22,12 @@ class Planner:
     def __init__(self, problem: Problem) -> None:
         self._problem, design = problem, problem.sample.design
         self._is_sparse, self._is_tall = design.is_sparse, design.n_rows > design.n_columns
-        self._most_lambdas = max(2, _SLOPE_ENTRIES // design.n_rows)
+        self._most_lambdas = max(_GROUP, _BATCH_ENTRIES // max(design.n_rows, design.n_columns) // _GROUP * _GROUP)
         # A working set of this many columns costs about as much to keep as a batch costs to check.
         if design.is_sparse:
             self._cheap = 2 * math.sqrt(design.n_columns)
         else:
-            share = 0.7 if problem.sample.loss.family.is_least_squares else 0.35
+            share = 0.7 if problem.sample.family.is_least_squares else 0.35
             self._cheap = share * max(math.sqrt(1e7 / design.n_rows + 3 * design.n_columns), 72)
 
     def plan(self, screen: Screen, start: float, route: Floats, kept: Indices) -> tuple[int, Indices | None]:
