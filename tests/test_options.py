@@ -159,7 +159,7 @@ def test_sparse_memory_follows_the_non_zeros(shape, per_row, l1_ratio, megabytes
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(("shape", "family"), [((300, 50_000), "gaussian"), ((150_000, 100), "gaussian")])
+@pytest.mark.parametrize(("shape", "family"), [((500, 50_000), "gaussian"), ((150_000, 100), "gaussian")])
 def test_dense_data_is_not_copied(shape, family, order):
     X, y = simulate(family, *shape)
     X = np.asarray(X, order=order)

@@ -61,7 +61,9 @@ def _release_marked(factor: Floats, order: Indices, vectors: Floats, size: int) 
 
 
 @helper
-def _keep_factor(terms: Floats, order: Indices, vectors: Floats, lam: float, x: Floats, exact: bool) -> bool:
+def _keep_factor(
+    terms: Floats, factor: Floats, order: Indices, vectors: Floats, lam: float, x: Floats, exact: bool
+) -> bool:
     """Clears the signs of members that no longer match `x`. Says whether updating the factor beats starting again."""
     size = order[-1]
     # The ridge part of the diagonal follows λ. A large factor is kept, as a preconditioner, until it is well off.
@@ -69,7 +71,7 @@ def _keep_factor(terms: Floats, order: Indices, vectors: Floats, lam: float, x: 
     leaving = 0
     for position in range(size):
         j, shift = order[position], vectors[SHIFT, position]
-        if abs(lam * terms[j, RIDGE] - shift) > allowed * shift:
+        if abs(lam * terms[j, RIDGE] - shift) > allowed * max(shift, factor[position, position] ** 2 / 10):
             return False
         if _side(terms, j, x[j]) != vectors[SIGN, j]:
             vectors[SIGN, j] = 0
@@ -135,7 +137,7 @@ def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, nois
     hessian, terms, factor, order, vectors, stop = quadratic
     sign, pulls, before, solved = vectors[SIGN], vectors[PULL], vectors[BEFORE], vectors[SOLVED]
     count = len(x)
-    size = order[-1] if _keep_factor(terms, order, vectors, lam, x, exact) else 0
+    size = order[-1] if _keep_factor(terms, factor, order, vectors, lam, x, exact) else 0
     if size == 0:
         for j in range(len(sign)):
             sign[j] = 0

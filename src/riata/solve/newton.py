@@ -105,9 +105,12 @@ class HeldHessian:
         """Many λ share each pass over the rows. New ones join, extrapolated from those ahead, as others finish."""
         status, steps, waiting = run.ledger[:, STATUS], run.ledger[:, STEPS], HISTORY
         live: list[int] = []
+        # Moving a large factor between the active sets of several λ would cost more than the passes that it saves.
+        alone = sub.columns.n_rows <= 8 * sub.width
         while live or waiting < len(status):
-            if len(live) <= _MOST_STAYING and not (live and run.ledger[waiting - 1, DECREMENT] < 0):
-                joining = range(waiting, min(waiting + (_JOINING_WHEN_EASY if self._easy else _JOINING), len(status)))
+            if not live or (not alone and len(live) <= _MOST_STAYING and run.ledger[waiting - 1, DECREMENT] >= 0):
+                count = 1 if alone else _JOINING_WHEN_EASY if self._easy else _JOINING
+                joining = range(waiting, min(waiting + count, len(status)))
                 for row in joining:
                     self._advance(run, row, anchor=waiting - 1)
                 live, waiting = [*live, *joining], joining.stop

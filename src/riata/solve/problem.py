@@ -170,8 +170,9 @@ class Subproblem:
 
     def is_exact(self, lambdas: Floats, points: Floats, gradients: Floats, tol: float) -> Flags:
         """Whether each violation is a rounding error, or so small a share of its penalty that `tol` is certain."""
+        violations = self.violations(lambdas, points, gradients)
+        violations *= violations > self.problem.noise(points)[:, None]
+        if not violations.any():
+            return np.ones(len(lambdas), bool)
         allowed = self.problem.penalty.harmless_violations(self.terms, lambdas, tol, self.sample.null_loss)
-        exact: Flags = (
-            self.violations(lambdas, points, gradients) <= np.maximum(allowed, self.problem.noise(points)[:, None])
-        ).all(axis=1)
-        return exact
+        return np.asarray((violations <= allowed).all(axis=1))

@@ -28,7 +28,7 @@ class Planner:
             self._cheap = 2 * math.sqrt(design.n_columns)
         else:
             share = 0.7 if problem.sample.family.is_least_squares else 0.35
-            self._cheap = share * max(math.sqrt(1e7 / design.n_rows + 3 * design.n_columns), 72)
+            self._cheap = share * max(math.sqrt(5e6 / design.n_rows + 3 * design.n_columns), 72)
 
     def plan(self, screen: Screen, start: float, route: Floats, kept: Indices) -> tuple[int, Indices | None]:
         """How many of `route` to solve after λ = `start`, and the columns to add to `kept`, or None for all."""
@@ -40,7 +40,7 @@ class Planner:
         while True:
             levels, ranks = screen.forecast(route[size - 1])
             levels[kept] = 0
-            count = 1.6 * np.count_nonzero(levels > 1) + 0.15 * len(kept) * math.log(start / route[size - 1]) + 16
+            count = 1.2 * np.count_nonzero(levels > 1) + 0.35 * len(kept) * math.log(start / route[size - 1]) + 30
             if count <= 1.2 * room or size <= _GROUP:
                 break
             # The number of candidates grows with the square of the distance.
