@@ -15,7 +15,7 @@ LARGEST = 1e100
 SMALLEST = 1e-100
 
 
-def array(value: object, name: str) -> Array:
+def array(value: Any, name: str) -> Array:
     if value is None or isinstance(value, str) or sparse.issparse(value):
         raise InputError(f"{name} must be an array, not {'sparse' if sparse.issparse(value) else repr(value)}")
     if np.ma.is_masked(value):

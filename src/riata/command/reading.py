@@ -6,6 +6,7 @@ import glob
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def _cells(file: Path, skip: int) -> tuple[list[str], Array]:
     if skip < 0:
         raise InputError("--skip cannot be negative")
     # Nothing is left to be guessed but the separator, so no line is dropped or taken for a comment unasked.
-    options = {
+    options: dict[str, Any] = {
         "header": False,
         "all_varchar": True,
         "skiprows": skip,

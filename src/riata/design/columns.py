@@ -108,16 +108,13 @@ class ShiftedBlock(Block):
         return out
 
     def raw_times(self, coefs: Floats) -> Floats:
-        products: Floats = coefs @ self.values
-        return products
+        return coefs @ self.values
 
     def raw_products(self, residuals: Floats) -> Floats:
-        products: Floats = residuals @ self.values.T
-        return products
+        return residuals @ self.values.T
 
     def dense_values(self) -> Floats:
-        values: Floats = self.values
-        return values
+        return self.values
 
     def transposed(self) -> Floats:
         values = self.dense_values()
@@ -145,8 +142,7 @@ class SplitBlock(Block):
             share[..., 0] *= run.start == 0
             return product(self.read(run), share)
 
-        total: Floats = self.workers.sum(part, self.runs, result_bytes)
-        return total
+        return self.workers.sum(part, self.runs, result_bytes)
 
     def times(self, points: Floats) -> Floats:
         return self._sum(lambda block, share: block.times(share), points, 1)
@@ -198,8 +194,7 @@ class Columns:
         def part(rows: slice) -> Floats:
             return self.read(rows).transposed_times(residuals[:, rows])
 
-        total: Floats = self.workers.sum(part, self.parts(), 8 * len(residuals) * self.width)
-        return total
+        return self.workers.sum(part, self.parts(), 8 * len(residuals) * self.width)
 
     def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
         def part(rows: slice) -> Floats:
@@ -207,8 +202,7 @@ class Columns:
 
         height = self.width if slots is None else len(slots)
         parts = self.parts(min(height, 1 + self.n_rows // 2, 2048))  # deep enough to be worth adding up
-        total: Floats = self.workers.sum(part, parts, 8 * height * self.width)
-        return total
+        return self.workers.sum(part, parts, 8 * height * self.width)
 
     def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
         """The Gram matrix with `y` as one more column."""

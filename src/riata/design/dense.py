@@ -159,7 +159,8 @@ class DenseDesign(Design):
 
     def _recycle(self, old: Columns | None, index: Indices) -> tuple[Floats, Indices]:
         """A buffer for the ones and `index`, and the positions in `index` that it does not hold yet."""
-        held, stale = np.ones((1, self.n_rows)), np.ones(len(index), bool)
+        held: Floats = np.ones((1, self.n_rows))
+        stale = np.ones(len(index), bool)
         if isinstance(old, _CopiedColumns) and old.buffer is not None and len(old.index) <= len(index):
             held, stale[: len(old.index)] = old.buffer, old.index != index[: len(old.index)]
         if len(held) > len(index):

@@ -71,8 +71,7 @@ class SparseBlock(ShiftedBlock):
         return out
 
     def dense_values(self) -> Floats:
-        values: Floats = self.values.toarray()
-        return values
+        return self.values.toarray()
 
     def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
         count, n = self.values.shape
@@ -130,7 +129,7 @@ class SparseDesign(Design):
     def _moments(self, weights: Floats) -> tuple[Floats, Floats]:
         means, variances = np.empty((2, self.n_columns))
         starts, rows, values = self._all.compressed
-        count = np.count_nonzero(weights)
+        count = int(np.count_nonzero(weights))
 
         def of_columns(span: slice) -> None:
             columns = kernels.Compressed(starts[span.start :], rows, values)
@@ -140,8 +139,7 @@ class SparseDesign(Design):
         return means, np.maximum(variances, 0)
 
     def row(self, index: int) -> Floats:
-        row: Floats = self._all.values[:, [index]].toarray()[:, 0]
-        return row
+        return self._all.values[:, [index]].toarray()[:, 0]
 
     def columns(
         self,
@@ -194,8 +192,7 @@ class SparseDesign(Design):
 
     def times(self, index: Indices, coefs: Floats) -> Floats:
         if coefs.shape[1] > 1:
-            products: Floats = self._given[:, index] @ coefs
-            return products
+            return self._given[:, index] @ coefs
         full = np.zeros((self.n_columns, 1))
         full[index] = coefs
         products = self._given @ full

@@ -83,6 +83,7 @@ def _accept(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: i
 def _conclude(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: int, decrement: float) -> None:
     """Sets the status of `row`, given the decrease that its next trial point promises."""
     lam, point = ledger[row, LAMBDA], vectors[POINT, row]
+    decrement = max(decrement, 1e-300)
     previous, level, stationary = ledger[row, DECREMENT], True, True
     # The noise is only estimated, so a fit that has stopped improving gets the benefit of the doubt.
     noise = gradient_noise(rules, point) * (64 if previous != 0 and 4 * decrement > previous else 1)
@@ -99,7 +100,7 @@ def _conclude(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row:
         ledger[row, STATUS] = SLOW
     else:
         ledger[row, STATUS] = RUNNING
-    ledger[row, DECREMENT] = ledger[row, PROMISE] = max(decrement, 1e-300)
+    ledger[row, DECREMENT] = ledger[row, PROMISE] = decrement
 
 
 @kernel

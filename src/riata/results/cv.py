@@ -120,7 +120,7 @@ class CV(Frozen):
             parts.append(
                 "The least error is at the end of the grid: a smaller lambda, or none, may do as well or better."
             )
-        if failures := np.count_nonzero(~self.curve.converged):
+        if failures := int(np.count_nonzero(~self.curve.converged)):
             parts.append(f"NOT CONVERGED at {counted(failures, 'value')} of lambda.")
         parts.append(f"The one-standard-error model:\n{self.one_se.coefficient_table(rows)}")
         return Summary("\n\n".join(parts))

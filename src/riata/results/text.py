@@ -34,7 +34,7 @@ class Frozen:
 
 
 def penalty_name(l1_ratio: float) -> str:
-    return {0: "ridge", 1: "lasso"}.get(l1_ratio, f"elastic net (l1_ratio {l1_ratio:g})")  # type: ignore[call-overload,no-any-return]
+    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, f"elastic net (l1_ratio {l1_ratio:g})")
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from riata import checks
-from riata.arrays import Floats, Indices
+from riata.arrays import Array, Floats, Indices
 from riata.errors import InputError
 from riata.families import Loss
 
@@ -62,6 +62,7 @@ def make_folds(folds: Any, groups: object, loss: Loss, seed: int) -> list[Fold]:
 def _deal(count: int, group_of: Indices | None, loss: Loss, rng: np.random.Generator) -> Indices:
     """Shuffles the rows or groups, and deals each class out evenly."""
     sides, used = loss.family.open_sides(loss.y), loss.weights > 0
+    keys: list[Array]
     if group_of is None:
         keys, noun = [sides], "rows"
     else:

@@ -8,7 +8,7 @@ from riata.arrays import Floats
 from riata.solve.solver import Solver
 
 _DEPTH_WIDE, _DEPTH_TALL = 1e-2, 1e-4
-_RIDGE_MARGIN = 1e3  # how far a ridge grid reaches past the eigenvalues at each end
+_RIDGE_ABOVE, _RIDGE_BELOW = 1e3, 1e-2  # how far a ridge grid reaches past the eigenvalues
 
 
 def automatic_grid(solver: Solver, count: int) -> Floats:
@@ -19,7 +19,7 @@ def automatic_grid(solver: Solver, count: int) -> Floats:
         top, bottom = 1.0, depth
     elif penalty.is_ridge:
         least, largest = solver.ridge.eigenvalue_range()
-        top, bottom = largest * _RIDGE_MARGIN, least / _RIDGE_MARGIN
+        top, bottom = largest * _RIDGE_ABOVE, least * _RIDGE_BELOW
     else:
         top, bottom = solver.lambda_max, solver.lambda_max * depth
         # λ_max grows with y's units, but the ridge part acts against the columns' variance, which does not.
@@ -31,8 +31,7 @@ def automatic_grid(solver: Solver, count: int) -> Floats:
 
 def continuation(lambdas: Floats, count: int) -> Floats:
     """The next `count` values of a log-spaced grid."""
-    further: Floats = lambdas[-1] * (lambdas[-1] / lambdas[-2]) ** np.arange(1, count + 1)
-    return further
+    return lambdas[-1] * (lambdas[-1] / lambdas[-2]) ** np.arange(1, count + 1)
 
 
 def _row_count(weights: Floats) -> int:

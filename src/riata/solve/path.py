@@ -22,7 +22,7 @@ _UNSCREENED_BATCH = 50
 
 def needs_screening(problem: Problem) -> bool:
     """Whether a working set pays, or the path should hold every column from the start."""
-    return problem.sample.moments is None and np.count_nonzero(problem.penalty.selectable) > _FEW_COLUMNS
+    return problem.sample.moments is None and int(problem.penalty.selectable.sum()) > _FEW_COLUMNS
 
 
 class PathFollower:

@@ -72,7 +72,7 @@ class Problem:
 
     def noise(self, points: Floats) -> Floats:
         """A generous bound on rounding errors in the gradient at each of `points`."""
-        return 256 * EPSILON * (self.sample.slope + self.sample.curvature * np.abs(points).sum(axis=-1))  # type: ignore[no-any-return]
+        return 256 * EPSILON * (self.sample.slope + self.sample.curvature * np.abs(points).sum(axis=-1))
 
     @lazy
     def null_gradient(self) -> float:

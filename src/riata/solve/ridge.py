@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import linalg
 
-from riata.arrays import Floats, spans
+from riata.arrays import Floats, Indices, spans
 from riata.design import as_design
 from riata.lazy import lazy
 from riata.penalties import ElasticNet
@@ -47,13 +47,16 @@ class Ridge:
         values = self._spectrum[0] * sample.curvature
         if not values[-1] > 0:
             return 1.0, 1.0
-        return float(values[values > 1e-12 * values[-1]][0]), float(values[-1])
+        # A column in tiny units has an eigenvalue below the rounding errors of the others.
+        least = min(values[values > 1e-12 * values[-1]][0], sample.curvature / self._weights.max())
+        return float(least), float(values[-1])
 
     def solve(self, lambdas: Floats, path_of: PathOf) -> Iterator[Batch]:
         """The solutions at the first of `lambdas`, for as long as a decomposition applies and proves accurate."""
         penalty, sample = self._problem.penalty, self._problem.sample
         if not self.decomposable or penalty.bounded.any() or penalty.rest.any():
             return
+        sound = np.ones(len(lambdas), bool)
         if self._wide:
             reduced = list(path_of(self._reduction[0], lambdas))
             coefs = [self._reduction[0].in_user_units(batch) for batch in reduced]
@@ -65,11 +68,11 @@ class Ridge:
             sample.workers.checkpoint()
             points = self._expand(solutions[span]) if self._wide else self._shrink(lambdas[span])
             found = self._sub.evaluate(points)
-            # Columns whose penalties differ by many orders of magnitude defeat a decomposition.
-            converged = self._sub.is_exact(lambdas[span], points, found.gradients, min(self._problem.tol, 1e-18))
-            batch = self._sub.batch(lambdas[span], points, found, converged)
-            if self._wide and not sample.family.is_least_squares:
-                converged |= sound[span] & (batch.kkt <= self._problem.rules.violation)
+            batch = self._sub.batch(lambdas[span], points, found, sound[span])
+            # Nearly dependent columns, or penalties that differ by many orders of magnitude, defeat a decomposition.
+            converged = batch.converged & (batch.kkt <= self._problem.rules.violation)
+            if sample.family.is_least_squares:
+                converged &= self._sub.is_exact(batch.lambdas, points, found.gradients, 1e-18) & (batch.kkt <= 1e-7)
             if not converged.all():
                 yield from [batch.select(slice(converged.argmin()))] if converged[0] else []
                 return
@@ -99,7 +102,7 @@ class Ridge:
         return points
 
     @lazy
-    def _reduction(self) -> tuple[Problem, Floats, Floats]:
+    def _reduction(self) -> tuple[Problem, Indices, Floats]:
         """The same problem on at most n columns L, where L·Lᵀ is the rows' Gram matrix; its pivot rows; and L there."""
         sample, index = self._problem.sample, self._sub.index
         used = sample.loss.weights.nonzero()[0]

@@ -103,4 +103,4 @@ class RowSpace(FreshCurvature):
         matrix *= root[:, None]
         matrix.flat[:: len(root) + 1] += 1
         _, solution, failed = lapack.dposv(matrix.T, right, lower=True, overwrite_a=True)
-        return np.zeros_like(right) if failed else solution  # type: ignore[no-any-return]
+        return np.zeros_like(right) if failed else solution

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from riata.arrays import Floats
+from riata.arrays import Floats, Indices
 from riata.lazy import lazy
 from riata.solve.batch import Batch
 from riata.solve.path import PathFollower, needs_screening
@@ -42,7 +42,7 @@ class Solver:
     def _find_lambda_max(self) -> float:
         problem, sample, penalty = self.problem, self.problem.sample, self.problem.penalty
         noise, slopes = float(problem.noise(self._top.points[0])), self._top_evaluation.slopes
-        candidates = (penalty.movable & ~penalty.unpenalised).nonzero()[0]
+        candidates: Indices = (penalty.movable & ~penalty.unpenalised).nonzero()[0]
         if not len(candidates) or sample.null_loss == 0 or (slopes is not None and np.abs(slopes).sum() <= noise):
             return 0.0
         if penalty.is_ridge:

@@ -6,6 +6,7 @@ Only here can the solution fail to be unique (aliasing) or to exist (separation)
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -89,7 +90,8 @@ def _find_dependent(sub: Subproblem) -> tuple[Flags, Floats | None]:
 
 def _triangle(sub: Subproblem) -> Floats:
     """R from the QR decomposition of the weighted columns and y, a block of rows at a time."""
-    sample, loss, triangle = sub.sample, sub.sample.loss, np.empty((0, sub.width + 1))
+    sample, loss = sub.sample, sub.sample.loss
+    triangle: Any = np.empty((0, sub.width + 1))
     used = loss.weights.nonzero()[0]
     for part in spans(len(used), max((1 << 20) // sub.width, 2 * sub.width)):
         sample.workers.checkpoint()

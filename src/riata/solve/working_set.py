@@ -40,12 +40,12 @@ class Planner:
         while True:
             levels, ranks = screen.forecast(route[size - 1])
             levels[kept] = 0
-            count = 1.2 * np.count_nonzero(levels > 1) + 0.35 * len(kept) * math.log(start / route[size - 1]) + 30
-            if count <= 1.2 * room or size <= _GROUP:
+            wanted = 1.2 * np.count_nonzero(levels > 1) + 0.35 * len(kept) * math.log(start / route[size - 1]) + 30
+            if wanted <= 1.2 * room or size <= _GROUP:
                 break
             # The number of candidates grows with the square of the distance.
-            size = _GROUP * max(1, round(min(size * math.sqrt(room / count), size - 3) / _GROUP))
-        count = int(min(count, 2 * room))
+            size = _GROUP * max(1, round(min(size * math.sqrt(room / wanted), size - 3) / _GROUP))
+        count = int(min(float(wanted), 2 * room))
         if (2 if self._is_tall else 1.25) * (len(kept) + count) >= len(self._problem.all_columns):
             return size, None
         ranks[screen.violators] += 10
