@@ -183,3 +183,71 @@ def test_a_strong_effect_or_a_bound_is_not_separation():
     assert strong.converged
     assert 20 < strong.coef[0] < 100
     assert riata.fit(X, X[:, 0] > 0, family="binomial", lam=0, upper=30).coef[0] == 30
+
+
+def quartic_in_years():
+    years = np.linspace(1990, 2020, 100)
+    centred = (years - 2005) / 15
+    y = np.sin(4 * centred) + np.cos(4 * centred) + np.random.default_rng(0).standard_normal(100) / 2
+    return np.vander(years, 5)[:, :-1], np.vander(centred, 5)[:, :-1], y
+
+
+def test_ill_conditioned_least_squares_has_the_right_errors():
+    raw, centred, y = quartic_in_years()
+    found, expected = (riata.fit_cv(X, y, lambdas=[0]) for X in (raw, centred))
+    assert_allclose([found.mean, found.path.deviance_ratio], [expected.mean, expected.path.deviance_ratio], rtol=1e-4)
+
+
+def beyond_a_gram_matrix(kind):
+    raw, _, y = quartic_in_years()
+    if kind == "bounded":
+        return raw, y, {"lam": 0, "lower": {3: -1e30}}
+    if kind == "logistic":
+        return raw, y > 0, {"lam": 0, "family": "binomial"}
+    X, y = simulate("binomial", 100, 5)
+    if kind == "own intercept":
+        return np.insert(X + 1e9, 0, 1, axis=1), y, {"lam": 0.01, "fit_intercept": False, "penalty_factor": {0: 0}}
+    X[0, 0] = 1e10
+    return X, y, {"lam": 0 if kind == "outlier" else 0.01, "family": "binomial", "standardize": False}
+
+
+@pytest.mark.parametrize("kind", ["bounded", "logistic", "own intercept", "outlier", "penalised outlier"])
+def test_what_rounding_hides_is_not_called_converged(kind):
+    X, y, options = beyond_a_gram_matrix(kind)
+    with pytest.warns(riata.ConvergenceWarning):
+        assert not riata.fit(X, y, **options).converged
+
+
+def test_ordinary_unpenalised_fits_converge():
+    assert all(riata.fit(*simulate("poisson", 60, 3, seed), lam=0, family="poisson").converged for seed in range(300))
+
+
+def test_aliasing_is_named_beside_a_bounded_column():
+    X, y = simulate("gaussian", 100, 5)
+    with pytest.warns(riata.AliasingWarning, match="'x5'"):
+        model = riata.fit(np.column_stack([X, X[:, 0]]), y, lam=0, lower={2: -100})
+    assert_allclose(model.coef[:5], riata.fit(X, y, lam=0).coef)
+
+
+def test_a_bound_that_a_constant_response_must_make_up_for():
+    X, y = simulate("gaussian", 100, 5)[0], np.ones(100)
+    assert Objective(X, y, lower=[1, *[-np.inf] * 4]).kkt(riata.fit(X, y, lam=0.01, lower={0: 1})) < 1e-10
+
+
+def test_poisson_without_an_intercept_far_from_its_null_model():
+    X, y = simulate("poisson", 100, 5)
+    options = {"family": "poisson", "fit_intercept": False}
+    model = riata.fit(
+        np.insert(X, 0, 1, axis=1), y, lam=0.01, offset=np.full(100, 28), penalty_factor={0: 0}, **options
+    )
+    assert_allclose(model.coef[1:], riata.fit(X, y, lam=0.01, family="poisson").coef, atol=1e-3)
+    level = np.arange(90) % 3
+    with pytest.raises(riata.SeparationError, match="'x0'"):
+        riata.fit(np.eye(3)[level], 5e6 * (level > 0), lam=0, **options)
+
+
+@pytest.mark.parametrize(("l1_ratio", "unit"), [(1, 1e5), (0, 1e7)])
+def test_one_column_in_huge_units_does_not_end_the_grid_early(l1_ratio, unit):
+    X, y = simulate("gaussian", 200, 6)
+    usual, skewed = (riata.fit_cv(X * [u, 1, 1, 1, 1, 1], y, l1_ratio=l1_ratio, standardize=False) for u in (1, unit))
+    assert skewed.mean.min() == pytest.approx(usual.mean.min(), rel=0.02)

@@ -56,6 +56,8 @@ CASES = [
     ({"standardise": True}, "is it 'standardize'"),
     ({"standardize": "no"}, "True or False"),
     ({"l1_ratio": 1.5}, "l1_ratio must be a number from 0 to 1"),
+    ({"l1_ratio": 1e-320}, "positive l1_ratio"),
+    ({"tol": 10**400}, "tol must be a number"),
     ({"l1_ratio": []}, "empty"),
     ({"lambdas": [0.1, -1]}, "lambdas cannot be negative"),
     ({"lambdas": []}, "lambdas must have"),

@@ -27,6 +27,14 @@ def test_weights_are_repeated_rows(family, l1_ratio, shape):
         assert_allclose([weighted.mean, weighted.se], [repeated.mean, repeated.se], rtol=1e-3)
 
 
+def test_the_grid_counts_repeats_even_if_no_weight_is_one():
+    X, y = simulate("gaussian", 30, 50)
+    counts = np.resize([2, 3, 0, 3], 30)
+    assert_allclose(
+        riata.fit_path(X, y, weights=counts).lambdas, riata.fit_path(X.repeat(counts, 0), y.repeat(counts)).lambdas
+    )
+
+
 def test_exposure_enters_the_grid_the_null_model_and_the_scores():
     X, _ = simulate("poisson", 200, 6)
     rng = np.random.default_rng(0)

@@ -97,7 +97,11 @@ def labels(value: object, name: str, length: int | None = None) -> tuple[Array, 
 def number(value: Any, name: str, low: float, high: float) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.integer | np.floating)
+        or not low <= value <= high
+    ):
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
 

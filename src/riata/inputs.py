@@ -141,6 +141,7 @@ def _factors_and_bounds(options: Options, names: Sequence[str]) -> tuple[Floats,
     )
     for bad, complaint in (
         (factors < 0, "penalty_factor is negative"),
+        ((factors > 0) & (factors < checks.SMALLEST), f"penalty_factor is under the limit of {checks.SMALLEST:g}"),
         ((lower > upper) | (lower == np.inf) | (upper == -np.inf), "lower and upper leave no value"),
         ((factors == np.inf) & ((lower > 0) | (upper < 0)), "an infinite penalty_factor forces 0, outside the bounds,"),
     ):

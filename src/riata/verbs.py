@@ -108,7 +108,8 @@ def fit_cv(
 def _mix(l1_ratio: object) -> float:
     if isinstance(l1_ratio, list | tuple):
         raise InputError("l1_ratio must be one number here; fit_cv searches over several")
-    return checks.number(l1_ratio, "l1_ratio", 0, 1)
+    mix = checks.number(l1_ratio, "l1_ratio", 0, 1)
+    return checks.number(mix, "a positive l1_ratio", checks.SMALLEST, 1) if mix else mix
 
 
 def _run(X: object, y: object, options: Options, job: Callable[[Inputs, Progress], Result]) -> Result:
@@ -123,7 +124,7 @@ def _warn(path: Path, converged: Flags) -> None:
     if failures := np.count_nonzero(~converged):
         message = (
             f"the fit stopped short of tol at {failures} of {len(converged)} values of lambda (see `converged`); "
-            "nearly dependent columns under a tiny penalty are the usual cause"
+            "the usual cause is nearly dependent columns, or a huge outlier, under little or no penalty"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if path.schema.aliased:

@@ -19,6 +19,7 @@ def read_csv(file: Path, target: str, drop: Sequence[str], skip: int) -> tuple[F
     header, cells = _cells(file, skip)
     y = cells[:, _position(header, target, "--target")]
     unused = {_position(header, name, "--drop") for name in [target, *drop]}
+    unused |= {j for j, name in enumerate(header) if name in drop}  # several columns may have no name
     used = [j for j in range(len(header)) if j not in unused]
     if not used:
         raise InputError(f"{file} has no column beside {target!r} to predict it from")

@@ -15,7 +15,7 @@ from riata.progress import Progress
 from riata.results import CV, Curve
 from riata.selection.folds import Fold
 from riata.selection.scoring import Scorer
-from riata.solve import Solver, automatic_grid, continuation
+from riata.solve import Solver, automatic_grid, continuation, is_shallow
 
 _EXTENSION = 0.25  # of the grid's first length, each time
 _MOST_EXTENSIONS = 8
@@ -34,7 +34,9 @@ def cross_validate(
     early = [partial(builders[0].extend, grids[0], progress)] if len(grids) == 1 else []
     curves = scorer.curves(list(zip(l1_ratios, grids, strict=True)), early)
     if isinstance(grid, int):
-        curves = [_extended(scorer, curve, max(2, round(grid * _EXTENSION))) for curve in curves]
+        curves = [
+            _extended(scorer, *pair, max(2, round(grid * _EXTENSION))) for pair in zip(solvers, curves, strict=True)
+        ]
     # Among equally good mixes, the one nearest to the lasso is the simplest.
     chosen = min(range(len(curves)), key=lambda i: (curves[i].mean[curves[i].index_min], -l1_ratios[i]))
     if len(remaining := curves[chosen].lambdas[len(grids[0]) if early else 0 :]):
@@ -45,12 +47,13 @@ def cross_validate(
     return CV(path, curves[chosen], tuple(curves), len(folds))
 
 
-def _extended(scorer: Scorer, curve: Curve, step: int) -> Curve:
-    """The curve on a longer grid, for as long as its end is the best point and still falling."""
+def _extended(scorer: Scorer, solver: Solver, curve: Curve, step: int) -> Curve:
+    """The curve on a longer grid, for as long as its end is the best point and may still fall."""
     for _ in range(_MOST_EXTENSIONS):
         end, before = curve.mean[-1], curve.mean[-min(6, len(curve.mean))]
         is_falling = 1e-14 * curve.mean[0] < end < (1 - _WORTH_EXTENDING) * before
-        if curve.index_min < len(curve.lambdas) - 1 or not is_falling:
+        is_waiting = end < (1 + _WORTH_EXTENDING) * curve.mean.min() and is_shallow(solver, curve.lambdas[-1])
+        if not (is_waiting or (is_falling and curve.index_min == len(curve.lambdas) - 1)):
             break
         curve = _joined(curve, *scorer.curves([(curve.l1_ratio, continuation(curve.lambdas, step))]))
     return curve

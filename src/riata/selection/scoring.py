@@ -97,7 +97,7 @@ class Scorer:
 
     def _held_out_errors(self, k: int, sample: Sample, batch: Batch) -> Floats:
         """The weighted mean deviance of fold `k` under each model."""
-        if self._fold_moments:
+        if self._fold_moments and sample.moments_resolve(batch.points):
             coefs = np.zeros((len(batch.lambdas), len(sample.scale)))
             coefs[:, batch.columns] = batch.points[:, 1:] / sample.scale[batch.columns]
             centre = np.append(sample.centre, sample.y_shift)

@@ -19,8 +19,8 @@ from riata.solve.problem import Evaluation, Subproblem
 
 _MOST_SWEEPS = 20_000
 _LEAST_CURVATURE = 1e-8  # as a share of the mean; the linear predictor is recovered by dividing by it
-# The gap and the error of the quadratic model share `tol`.
-_GAP_SHARE, _MODEL_SHARE = 0.6, 0.2
+# The gap and the error of the quadratic model share `tol`. Their square roots add.
+_GAP_SHARE, _MODEL_SHARE = 0.5, 0.08
 _LARGEST_KKT = 0.02
 _PLAIN_SWEEPS = 10
 

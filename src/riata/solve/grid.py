@@ -14,7 +14,8 @@ _RIDGE_ABOVE, _RIDGE_BELOW = 1e3, 1e-2  # how far a ridge grid reaches past the 
 def automatic_grid(solver: Solver, count: int) -> Floats:
     """`count` log-spaced values, from where the first column enters to where the penalty hardly matters."""
     sample, penalty = solver.problem.sample, solver.problem.penalty
-    depth = _DEPTH_WIDE if _row_count(sample.loss.weights) < sample.design.n_columns else _DEPTH_TALL
+    is_wide = sample.n_used < sample.design.n_columns and _row_count(sample.loss.weights) < sample.design.n_columns
+    depth = _DEPTH_WIDE if is_wide else _DEPTH_TALL
     if solver.lambda_max == 0:  # every λ gives the same model
         top, bottom = 1.0, depth
     elif penalty.is_ridge:
@@ -29,16 +30,23 @@ def automatic_grid(solver: Solver, count: int) -> Floats:
     return top * (bottom / top) ** np.linspace(0, 1, count)
 
 
+def is_shallow(solver: Solver, lam: float) -> bool:
+    """Whether `lam` still shuts out a typical column. A grid ends so if a few columns are penalised far less."""
+    penalty = solver.problem.penalty
+    lasso = penalty.lasso[penalty.selectable]
+    return bool(solver.lambda_max and len(lasso) and lam * np.median(lasso) > 0.02 * solver.problem.sample.slope)
+
+
 def continuation(lambdas: Floats, count: int) -> Floats:
     """The next `count` values of a log-spaced grid."""
     return lambdas[-1] * (lambdas[-1] / lambdas[-2]) ** np.arange(1, count + 1)
 
 
 def _row_count(weights: Floats) -> int:
-    """The number of rows, counting repeats if the weights are whole multiples of the least. Their scale is ignored."""
-    if weights.min() == weights.max():
-        return len(weights)
+    """The number of rows, counting repeats if the weights are small whole numbers times any scale."""
     positive = weights[weights > 0]
-    multiples = np.minimum(positive / positive.min(), 1e9)
-    whole = np.rint(multiples)
-    return int(whole.sum()) if np.abs(multiples - whole).max() < 1e-6 else len(positive)
+    for least in range(1, 11):
+        multiples = np.minimum(positive * (least / positive.min()), 1e9)
+        if np.abs(multiples - np.rint(multiples)).max() < 1e-6:
+            return int(np.rint(multiples).sum())
+    return len(positive)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riata.arrays import EPSILON, Flags, Floats, Indices
+from riata.arrays import EPSILON, Flags, Floats, Indices, is_everything
 from riata.design import Columns
 from riata.kernels.newton import Rules
 from riata.kernels.penalty import UNIT
@@ -20,6 +20,7 @@ from riata.solve.sample import Sample
 _SAFETY = 0.05
 _REPORTED_KKT = 9e-4
 _UNREPORTED_KKT = 3e-2
+_DOUBTFUL_KKT = 0.1
 
 
 @dataclass(frozen=True)
@@ -125,13 +126,13 @@ class Subproblem:
     @lazy
     def _normal_equations(self) -> Floats:
         gram = self.sample.normal_equations
-        if self.width + 1 == len(gram):
+        if is_everything(self.index, len(gram) - 2):
             return gram
         chosen = np.concatenate([[0], 1 + self.index, [-1]])
         return gram[np.ix_(chosen, chosen)]
 
     def evaluate(self, points: Floats, keep_slopes: bool = False) -> Evaluation:
-        if self.sample.moments is not None and not keep_slopes:
+        if not keep_slopes and self.sample.moments_resolve(points):
             gram = self._normal_equations
             products = points @ gram[:-1] - gram[-1]
             return Evaluation(
@@ -165,8 +166,14 @@ class Subproblem:
 
     def batch(self, lambdas: Floats, points: Floats, found: Evaluation, converged: Flags) -> Batch:
         """The solutions with their `kkt` over these columns."""
-        worst = (self.violations(lambdas, points, found.gradients) * self.terms[:, UNIT]).max(axis=1)
-        return Batch(lambdas, self.index, points, found.losses, worst / self.problem.share_of(lambdas), converged)
+        violations, sample = self.violations(lambdas, points, found.gradients), self.sample
+        kkt = (violations * self.terms[:, UNIT]).max(axis=1) / self.problem.share_of(lambdas)
+        if not (kkt <= _DOUBTFUL_KKT).all():
+            # Methods stop at their rounding errors, which hide real violations if huge coefficients cancel.
+            violations *= violations > 1e3 * EPSILON * (sample.slope + sample.curvature * abs(sample.null_intercept))
+            harmless = self.problem.penalty.harmless_violations(self.terms, lambdas, self.problem.tol, sample.null_loss)
+            converged = converged & ((kkt <= _DOUBTFUL_KKT) | (violations <= harmless).all(axis=1))
+        return Batch(lambdas, self.index, points, found.losses, kkt, converged)
 
     def is_exact(self, lambdas: Floats, points: Floats, gradients: Floats, tol: float) -> Flags:
         """Whether each violation is a rounding error, or so small a share of its penalty that `tol` is certain."""

@@ -42,14 +42,11 @@ class Ridge:
         if not self.decomposable:
             trace = float(sample.curvature * (1 / self._weights).sum())
             return trace / min(sample.n_used, len(self._weights)), trace / 100
-        if self._wide:
-            return Ridge(self._reduction[0]).eigenvalue_range()
-        values = self._spectrum[0] * sample.curvature
-        if not values[-1] > 0:
-            return 1.0, 1.0
-        # A column in tiny units has an eigenvalue below the rounding errors of the others.
-        least = min(values[values > 1e-12 * values[-1]][0], sample.curvature / self._weights.max())
-        return float(least), float(values[-1])
+        values = (Ridge(self._reduction[0]) if self._wide else self)._spectrum[0] * sample.curvature
+        # Columns in tiny units have eigenvalues below the rounding errors of the others, so their sizes count too.
+        weight = np.median(self._weights) * sample.n_used / len(self._weights) if self._wide else self._weights.max()
+        least = values[values > 1e-9 * values[-1]].min(initial=sample.curvature / weight)
+        return float(least), float(max(least, values[-1]))
 
     def solve(self, lambdas: Floats, path_of: PathOf) -> Iterator[Batch]:
         """The solutions at the first of `lambdas`, for as long as a decomposition applies and proves accurate."""

@@ -58,7 +58,10 @@ class Sample:
             self.null_intercept = self.family.null_intercept(loss)
         null = loss.at(np.full((1, len(loss.y)), self.null_intercept))
         self.null_loss, self.null_slopes = max(float(null.losses[0]), 0.0), null.slopes
-        # The typical sizes of the loss's two derivatives, which set the level of rounding errors.
+        # The typical sizes of the loss's two derivatives, which set the level of rounding errors. Where the curvature
+        # depends on the level of the predictions, they are taken at the level that a fit will have.
+        if not self.fit_intercept and not self.family.is_least_squares:
+            null = loss.at(np.full((1, len(loss.y)), self.family.null_intercept(loss)))
         self.curvature = float(null.curvatures.sum())
         self.slope = math.sqrt(null.slopes[0] @ (null.slopes[0] / np.where(loss.weights > 0, loss.weights, 1)))
         if loss.offset is not None:
@@ -79,6 +82,10 @@ class Sample:
     def y_spread(self) -> float:
         """The standard deviation of a least-squares response, or its root mean square without an intercept."""
         return math.sqrt(2 * self.null_loss) or 1.0
+
+    def moments_resolve(self, points: Floats) -> bool:
+        """Whether the moments give the loss at `points`. They lose the digits of huge coefficients that cancel."""
+        return self.moments is not None and np.vecdot(points, points).max() <= (300 * self.slope) ** 2
 
     def columns(
         self, index: Indices, *, rows: Indices | None = None, once: bool = False, replacing: Columns | None = None

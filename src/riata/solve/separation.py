@@ -20,19 +20,28 @@ _MOST_DIRECTIONS = 10
 _ROWS_PER_ROUND = 300
 
 
-def require_existence(sub: Subproblem, point: Floats, converged: bool) -> None:
-    """Raises `SeparationError` unless the loss on `sub` has a minimum. `point` is where the fit stopped."""
-    sample = sub.sample
+def require_existence(sub: Subproblem, point: Floats, converged: bool) -> float:
+    """Raises `SeparationError` unless the loss on `sub` has a minimum. `point` is where the fit stopped.
+
+    Returns the least curvature there, over the coefficients inside their bounds, as a share of the null model's.
+    """
+    sample, flattest = sub.sample, 1.0
+    if sample.family.is_least_squares:
+        return flattest
     sides = sample.family.open_sides(sample.loss.y) * (sample.loss.weights > 0)
-    if not sides.any():
-        return
     suspects = sub.terms[:, LOWER] < sub.terms[:, UPPER]
     if converged:
-        curvatures, directions = np.linalg.eigh(sub.hessian(point)[np.ix_(suspects, suspects)])
-        suspects[suspects] = np.abs(directions[:, curvatures < _FLAT * sample.curvature]).sum(axis=1) > 1e-5
+        hessian, inside = (
+            sub.hessian(point) / sample.curvature,
+            (sub.terms[:, LOWER] < point) & (point < sub.terms[:, UPPER]),
+        )
+        curvatures, directions = np.linalg.eigh(hessian[np.ix_(suspects, suspects)])
+        if curvatures.min(initial=1) < _FLAT:
+            flattest = np.linalg.eigvalsh(hessian[np.ix_(inside, inside)]).min(initial=1)
+        suspects[suspects] = np.abs(directions[:, curvatures < _FLAT]).sum(axis=1) > 1e-5
     positions, found = suspects[1:].nonzero()[0], list[int]()
     for _ in range(_MOST_DIRECTIONS):
-        if not len(positions) or not len(involved := _separating(sub, positions, sides)):
+        if not len(positions) or not sides.any() or not len(involved := _separating(sub, positions, sides)):
             break
         found += sub.index[involved].tolist()
         positions = np.setdiff1d(positions, involved)
@@ -43,6 +52,7 @@ def require_existence(sub: Subproblem, point: Floats, converged: bool) -> None:
             "(separation). Penalise them (lam and their penalty_factor above 0), bound them, or drop or merge them",
             names,
         )
+    return flattest
 
 
 def _separating(sub: Subproblem, positions: Indices, sides: Floats) -> Indices:
@@ -66,10 +76,14 @@ def _separating(sub: Subproblem, positions: Indices, sides: Floats) -> Indices:
         if answer.x is None:
             return positions[:0]
         direction = answer.x[: columns.width] - answer.x[columns.width :]
+        direction[np.abs(direction) < 1e-12 * np.abs(direction).max()] = 0
         moves = columns.times(direction[None])[0]
         wrong = np.where(closed, np.abs(moves), -sides * moves) * ~included
         worst = np.argsort(-wrong)[: max(_ROWS_PER_ROUND, columns.width)]
-        if wrong[worst[0]] <= 1e-9 * (sides * moves).max():
+        if wrong[worst[0]] <= 1e-13 * (sides * moves).max():
+            # The solver's tolerance would let one huge entry pass for separation, so each row is held to its size.
+            if (constraints @ direction < -1e-6 * (abs(constraints) @ np.abs(direction))).any():
+                return positions[:0]
             return positions[np.abs(direction[1:]) > 1e-7 * np.abs(direction[1:]).max()]
         worst = np.sort(worst[wrong[worst] > 0])
         included[worst] = True

@@ -43,7 +43,8 @@ class Solver:
         problem, sample, penalty = self.problem, self.problem.sample, self.problem.penalty
         noise, slopes = float(problem.noise(self._top.points[0])), self._top_evaluation.slopes
         candidates: Indices = (penalty.movable & ~penalty.unpenalised).nonzero()[0]
-        if not len(candidates) or sample.null_loss == 0 or (slopes is not None and np.abs(slopes).sum() <= noise):
+        is_perfect = sample.null_loss == 0 and not penalty.rest.any()
+        if not len(candidates) or is_perfect or (slopes is not None and np.abs(slopes).sum() <= noise):
             return 0.0
         if penalty.is_ridge:
             return np.inf
