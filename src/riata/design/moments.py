@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
 from riata.arrays import Floats, Indices
 from riata.design.base import Design
@@ -40,8 +41,8 @@ class Moments:
         sums = columns.bordered_gram(weights, y)
         weight = float(sums[0, 0])
         sums /= weight
-        excess, covariance = sums[0, 1:], sums[1:, 1:]
-        covariance -= np.outer(excess, excess)
+        excess, covariance = sums[0, 1:].copy(), np.outer(sums[0, 1:], -sums[0, 1:])
+        covariance += sums[1:, 1:]
         return cls(len(y), weight, pivot, excess, covariance)
 
     @classmethod
@@ -55,7 +56,7 @@ class Moments:
         spread = (means - excess) * np.sqrt(shares)[:, None]
         covariance = spread.T @ spread
         for share, part in zip(shares, parts, strict=True):
-            covariance += share * part.covariance
+            blas.daxpy(part.covariance.ravel(), covariance.ravel(), a=share)  # in place, unlike NumPy's product
         return cls(sum(part.n_rows for part in parts), float(weights.sum()), pivot, excess, covariance)
 
     def mean_squared_errors(self, centre: Floats, levels: Floats, coefs: Floats) -> Floats:

@@ -6,7 +6,7 @@ sweeps go on until the gap, which allows for such a drift, is within the toleran
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _LEAST_CURVATURE = 1e-8  # as a share of the mean; the linear predictor is recov
 _GAP_SHARE, _MODEL_SHARE = 0.5, 0.08
 _LARGEST_KKT = 0.02
 _PLAIN_SWEEPS = 10
+_ENTRIES_WORTH_A_THREAD = 50_000
 
 
 class _Proposal(NamedTuple):
@@ -44,6 +45,15 @@ class Descent(FreshCurvature):
         self._curved: descent.Curved | None = None
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
+        """Sweeps use one thread, so a large fit outside the folds takes alternate λ in two runs side by side."""
+        if not sub.problem.is_reported or len(lambdas) < 4 or len(self._form.columns.values) < _ENTRIES_WORTH_A_THREAD:
+            return self._solve(sub, lambdas, history)
+        runs = sub.sample.workers.map(
+            lambda k: Descent(sub, self.gives_way)._solve(sub, lambdas[k::2], history), (0, 1)
+        )
+        return _interleaved(*runs)
+
+    def _solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         self._etas, self._slopes = list(self._block.times(history.points)), list[Floats]()
         self._proposal: _Proposal | None = _Proposal(history.points[-1], self._etas[-1])
         self._sweeps_left = self._sweeps_per_lambda * 4
@@ -133,3 +143,12 @@ class Descent(FreshCurvature):
             if gap <= goal and worst <= largest_violation:
                 return total, True
         return total, False
+
+
+def _interleaved(even: Any, odd: Any) -> Any:
+    """Merges two results, whose arrays have a row per λ."""
+    if even is None or odd is None:
+        return None
+    if isinstance(even, tuple):
+        return type(even)(*map(_interleaved, even, odd))
+    return np.insert(even, np.arange(1, len(odd) + 1), odd, axis=0)

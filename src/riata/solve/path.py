@@ -22,7 +22,9 @@ _UNSCREENED_BATCH = 50
 
 def needs_screening(problem: Problem) -> bool:
     """Whether a working set pays, or the path should hold every column from the start."""
-    return problem.sample.moments is None and int(problem.penalty.selectable.sum()) > _FEW_COLUMNS
+    waiting = int(problem.penalty.selectable.sum())
+    is_narrow = waiting <= _FEW_COLUMNS or waiting <= min(3 * _FEW_COLUMNS, problem.sample.design.n_rows // 20)
+    return problem.sample.moments is None and not is_narrow
 
 
 class PathFollower:

@@ -45,7 +45,9 @@ class Ridge:
         values = (Ridge(self._reduction[0]) if self._wide else self)._spectrum[0] * sample.curvature
         # Columns in tiny units have eigenvalues below the rounding errors of the others, so their sizes count too.
         weight = np.median(self._weights) * sample.n_used / len(self._weights) if self._wide else self._weights.max()
-        least = np.maximum(values[values > 1e-11 * values[-1]], 1e-7 * values[-1]).min(initial=sample.curvature / weight)
+        least = np.maximum(values[values > 1e-11 * values[-1]], 1e-7 * values[-1]).min(
+            initial=sample.curvature / weight
+        )
         return float(least), float(max(least, values[-1]))
 
     def solve(self, lambdas: Floats, path_of: PathOf) -> Iterator[Batch]:
