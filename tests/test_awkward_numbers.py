@@ -229,6 +229,14 @@ def test_aliasing_is_named_beside_a_bounded_column():
     assert_allclose(model.coef[:5], riata.fit(X, y, lam=0).coef)
 
 
+def test_aliased_free_columns_among_many_excluded_ones():
+    X, y = simulate("poisson", 100, 6)
+    X[:, 5], options = X[:, 0], {"family": "poisson", "penalty_factor": [0, 1, np.inf, np.inf, 1, 0]}
+    with pytest.warns(riata.AliasingWarning, match="'x5'"):
+        model = riata.fit(X, y, lam=0.01, **options)
+    assert Objective(X, y, **options).kkt(model) < 1e-3
+
+
 def test_a_bound_that_a_constant_response_must_make_up_for():
     X, y = simulate("gaussian", 100, 5)[0], np.ones(100)
     assert Objective(X, y, lower=[1, *[-np.inf] * 4]).kkt(riata.fit(X, y, lam=0.01, lower={0: 1})) < 1e-10

@@ -15,8 +15,13 @@ EPSILON = 2.0**-52
 
 
 def spans(count: int, size: int) -> list[slice]:
-    """Cuts `range(count)` into the fewest slices of at most `size`, of nearly equal lengths."""
+    """Cuts `range(count)` into slices of at most `size`, of a number and of lengths that threads can share evenly."""
     pieces = max(1, -(-count // max(1, size)))
+    multiple = 1 if pieces == 1 else 2 if pieces <= 16 else 16
+    return equal_spans(count, min(-(-pieces // multiple) * multiple, max(count, 1)))
+
+
+def equal_spans(count: int, pieces: int) -> list[slice]:
     return [slice(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
 
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from riata.arrays import spans
+from riata.arrays import equal_spans
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -90,8 +90,8 @@ class Workers:
                 total += task(item)
             return total
 
-        count = min(MOST_PARTIAL_SUMS, max(2, PARTIAL_SUMS_BYTES // result_bytes))
-        total, *others = self.map(partial_sum, spans(len(items), -(-len(items) // count)))
+        count = min(MOST_PARTIAL_SUMS, 2 * max(1, PARTIAL_SUMS_BYTES // (2 * result_bytes)))
+        total, *others = self.map(partial_sum, equal_spans(len(items), min(count, len(items))))
         for other in others:
             total += other
         return total

@@ -87,9 +87,8 @@ class Descent(FreshCurvature):
         ledger, slopes = run.ledger[row], self._found.slopes[0]
         if self._proposal is not None and self._proposal.slopes is not None:
             error = slopes - self._proposal.slopes
-            if (
-                error * self._inverses
-            ) @ error / 2 <= _MODEL_SHARE * self._sub.problem.allowance:  # all that another model could gain
+            gain_from_a_new_model = (error * self._inverses) @ error / 2  # at most
+            if gain_from_a_new_model <= _MODEL_SHARE * self._sub.problem.allowance:
                 ledger[STATUS] = CONVERGED
                 return
         if ledger[STEPS] > MOST_STEPS or self._sweeps_left <= 0:

@@ -97,6 +97,8 @@ class PathFollower:
 
     def _take_all(self) -> None:
         index, self._screen = self._problem.all_columns, None
+        if len(index) < len(self._problem.units):
+            index = np.union1d(index, self._sub.index)  # an aliased column is pinned, yet may be in the set
         self._use(index, np.append(0, 1 + np.searchsorted(index, self._sub.index)))
 
     def _use(self, index: Indices, places: Indices | slice) -> None:
