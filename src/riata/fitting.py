@@ -43,7 +43,7 @@ class PathBuilder:
             order = batch.columns.argsort()
             coefs = coefs[:, order]
             used = coefs != 0
-            indices = np.broadcast_to(batch.columns[order].astype(np.int32), used.shape)[used]
+            indices = batch.columns[order].astype(np.int32)[None].repeat(len(used), axis=0)[used]
             facts = batch.lambdas, intercepts, batch.converged, batch.kkt, batch.losses
             self._parts.append((coefs[used], indices, used.sum(axis=1), *facts))
             progress.advance(len(batch.lambdas))

@@ -31,11 +31,11 @@ class ElasticNet:
         """The same penalty on b = `scale`·β, given that it is stated on b / `units` and bounds β."""
         # Fields that scaling cannot change are shared, since there may be millions of columns.
         ridge = self.ridge * ridge_factor / units / units if self.ridge.any() else self.ridge
-        lower, upper = (self.lower * scale, self.upper * scale) if self._has_finite_bounds else (self.lower, self.upper)
+        lower, upper = (self.lower * scale, self.upper * scale) if self.has_finite_bounds else (self.lower, self.upper)
         return ElasticNet(self.lasso / units, ridge, lower, upper)
 
     @lazy
-    def _has_finite_bounds(self) -> bool:
+    def has_finite_bounds(self) -> bool:
         return bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
 
     def pinning(self, columns: Flags) -> ElasticNet:

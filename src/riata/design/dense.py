@@ -44,18 +44,20 @@ class _AllColumns(Columns):
     factor: Floats = field(kw_only=True)
 
     def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
-        side, depth = self.width + 1, max(248, _CACHED_ENTRIES // self.width) | 8
+        p, depth = len(self.index), max(248, _CACHED_ENTRIES // self.width) | 8
 
         def of_rows(part: slice) -> Floats:
             self.workers.checkpoint()
-            out = np.zeros((side, side))
-            self.accumulate(part, np.sqrt(weights[part]), y[part], np.empty(side * depth), out)
+            out, roots = np.zeros((2 + p, p)), np.sqrt(weights[part])
+            self.accumulate(part, roots, roots * y[part], np.empty(p * depth), out)
             return out
 
-        parts = spans(self.n_rows, max(_TASK_ENTRIES // side, min(4 * side, 1 + self.n_rows // 2, 4096)))
-        total: Floats = self.workers.sum(of_rows, parts, 8 * side * side)
-        kernels.mirror(total, np.concatenate([[1], self.factor, [1]]))
-        return total
+        parts = spans(self.n_rows, max(_TASK_ENTRIES // p, min(4 * p, 1 + self.n_rows // 2, 4096)))
+        sums, gram = self.workers.sum(of_rows, parts, 8 * p * p), np.empty((p + 2, p + 2))
+        gram[0, 1:-1], gram[1:-1, -1], gram[1:-1, 1:-1] = sums[0], sums[1], sums[2:]
+        gram[0, 0], gram[0, -1], gram[-1, -1] = weights.sum(), weights @ y, np.einsum("i,i,i", weights, y, y)
+        kernels.mirror(gram, np.concatenate([[1], self.factor, [1]]))
+        return gram
 
     def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
         return self.bordered_gram(weights, weights)[:-1, :-1] if slots is None else super().gram(weights, slots)

@@ -130,7 +130,7 @@ def _descend(quadratic: Quadratic, size: int, lam: float, x: Floats, reduction: 
 def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, noise: float, exact: bool) -> float:
     """Moves `x` to the minimum, keeping the quadratic's `gradient` current. Returns the largest violation left.
 
-    Violations under `noise` count as zero. Unless `exact`, a stale factor may leave a thousandth of the step undone.
+    Violations under `noise` count as zero. Unless `exact`, a stale factor may leave a hundredth of the step undone.
     At a new λ most violations vanish once the members have moved, so the first round admits columns by the caller's
     forecast of the final gradient, in `OUTLOOK`.
     """
@@ -187,7 +187,7 @@ def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, nois
                 sign[j] = 0  # a copy of a member, which would get a share made of rounding errors
         size = _release_marked(factor, order, vectors, goal)
         rough = not exact or attempt == 0 or goal > resident
-        size = _descend(quadratic, size, lam, x, 1e-3 if not exact else 1e-2 if rough else 0.1 * noise / worst)
+        size = _descend(quadratic, size, lam, x, 1e-2 if rough else 0.1 * noise / worst)
         changed = False
         for j in range(count):
             if x[j] != before[j]:

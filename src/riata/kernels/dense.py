@@ -27,19 +27,17 @@ def gather(
 def gram_by_columns(
     columns: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats
 ) -> None:
-    """Adds AᵀA to the upper triangle of `out`, where row i of A is roots[i] · (1, X[rows[i]] − centre, y[i]).
+    """For A = diag(roots) · (X[rows] − centre), adds `roots`·A, `y`·A and the upper triangle of AᵀA to `out`'s rows.
 
     `rows` increase strictly. They are centred into `work`, which stays in cache, a few hundred at a time.
     """
-    width = len(out)
+    width = len(centre)
     depth = len(work) // width
     for start in range(0, len(rows), depth):
         chosen, scales, responses = rows[start : start + depth], roots[start:], y[start:]
-        count, last = len(chosen), work[(width - 1) * depth :]
-        for i in range(count):
-            work[i], last[i] = scales[i], scales[i] * responses[i]
-        for j in range(len(centre)):
-            source, target, shift = columns[j], work[(j + 1) * depth :], centre[j]
+        count = len(chosen)
+        for j in range(width):
+            source, target, shift = columns[j], work[j * depth :], centre[j]
             if chosen[count - 1] - chosen[0] == count - 1:
                 source = source[chosen[0] :]
                 for i in range(count):
@@ -47,22 +45,29 @@ def gram_by_columns(
             else:
                 for i in range(count):
                     target[i] = (source[np.uint64(chosen[i])] - shift) * scales[i]
-        blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out, width))
+            total = product = 0.0
+            for i in range(count):
+                total += target[i] * scales[i]
+                product += target[i] * responses[i]
+            out[0, j] += total
+            out[1, j] += product
+        blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out[2], width))
 
 
 @kernel
 def gram_by_rows(X: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats) -> None:
     """As `gram_by_columns`."""
-    width = len(out)
+    width, totals, products = len(centre), out[0], out[1]
     depth = len(work) // width
     for start in range(0, len(rows), depth):
         count = min(depth, len(rows) - start)
         for i in range(count):
-            source, target, scale = X[rows[start + i]], work[i * width + 1 :], roots[start + i]
-            for j in range(len(centre)):
-                target[j] = (source[j] - centre[j]) * scale
-            work[i * width], target[len(centre)] = scale, scale * y[start + i]
-        blas.syrk((LOWER, PLAIN, width, count, 1.0, work, width, 1.0, out, width))
+            source, target, scale, response = X[rows[start + i]], work[i * width :], roots[start + i], y[start + i]
+            for j in range(width):
+                entry = target[j] = (source[j] - centre[j]) * scale
+                totals[j] += entry * scale
+                products[j] += entry * response
+        blas.syrk((LOWER, PLAIN, width, count, 1.0, work, width, 1.0, out[2], width))
 
 
 @kernel

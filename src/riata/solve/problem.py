@@ -90,11 +90,10 @@ class Problem:
         """The intercepts, and the coefficients of the batch's columns."""
         sample, index = self.sample, batch.columns
         coefs = batch.points[:, 1:] / sample.scale[index]
-        for stated, scaled in (self.stated.lower, self.penalty.lower), (self.stated.upper, self.penalty.upper):
-            if (exact := np.isfinite(scaled[index]) & (scaled[index] != 0)).any():
-                # Scaling there and back can miss a bound by a rounding.
+        if self.stated.has_finite_bounds:  # scaling there and back can miss one by a rounding
+            for stated, scaled in (self.stated.lower, self.penalty.lower), (self.stated.upper, self.penalty.upper):
                 bound = np.where(self.penalty.movable[index], stated[index], self.stated.rest[index])
-                coefs = np.where(exact & (batch.points[:, 1:] == scaled[index]), bound, coefs)
+                coefs = np.where(batch.points[:, 1:] == scaled[index], bound, coefs)
         return batch.points[:, 0] + sample.y_shift - coefs @ sample.centre[index], coefs
 
 
