@@ -63,6 +63,7 @@ def memory():
     for shape in (
         (1000, 100_000, "gaussian"),
         (1000, 100_000, "binomial"),
+        (2000, 50_000, "gaussian"),
         (1_000_000, 100, "gaussian"),
         (1_000_000, 100, "binomial"),
     ):

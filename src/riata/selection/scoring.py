@@ -52,7 +52,12 @@ class Scorer:
     def _most_at_once(self) -> int:
         """Each running fold holds a working set, so on large data spare threads help with its passes instead."""
         design = self._inputs.design
-        each = min(_FOLD_BYTES, design.nbytes) + 100 * design.n_columns + 60 * design.n_rows * (not self._fold_moments)
+        squares = 30 * min(design.n_rows, design.n_columns) ** 2 * (not design.is_sparse)
+        each = (
+            max(min(_FOLD_BYTES, design.nbytes), squares)
+            + 100 * design.n_columns
+            + 60 * design.n_rows * (not self._fold_moments)
+        )
         budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
         return max(1, budget // each)
 

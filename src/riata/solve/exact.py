@@ -4,41 +4,43 @@ from __future__ import annotations
 
 import numpy as np
 
-from riata.arrays import EPSILON, Array, Floats, Indices
+from riata.arrays import EPSILON, Array, Floats, Indices, spans
 from riata.kernels import active_set
 from riata.solve.methods import History, Solved
 from riata.solve.problem import Subproblem
+
+_ROWS_AT_ONCE = 512  # of the Gram matrix
 
 
 class Workspace:
     """The kernel's arrays, with room for the working set to grow."""
 
     def __init__(self, stop: Array) -> None:
-        self.quadratic = self._allocate(0, stop)
-
-    @staticmethod
-    def _allocate(room: int, stop: Array) -> active_set.Quadratic:
-        hessian, factor = np.empty((room, room)), np.empty((room, room))
-        order, vectors = np.zeros(room + 1, np.int64), np.zeros((active_set.VECTORS, room))
-        return active_set.Quadratic(hessian, np.empty((0, 0)), factor, order, vectors, stop)
+        empty = np.empty((0, 0))
+        self.quadratic = active_set.Quadratic(empty, empty, empty, np.zeros(1, np.int64), empty, stop)
 
     def fit(self, sub: Subproblem, keep: int = 0) -> Floats:
         """Makes room for `sub`, keeping the first `keep` rows and columns. Returns the place for its Hessian."""
-        old = self.quadratic
-        if len(old.hessian) < sub.width:
-            room = min(sub.width + min(max(sub.width, 64), 600), 1 + sub.sample.design.n_columns)
-            self.quadratic = new = self._allocate(room | 8, old.stop)  # a power of two would thrash the cache
-            if keep:
-                size = new.order[-1] = old.order[-1]
-                new.hessian[:keep, :keep], new.factor[:size, :size] = (
-                    old.hessian[:keep, :keep],
-                    old.factor[:size, :size],
-                )
-                new.order[:size], new.vectors[:, :keep] = old.order[:size], old.vectors[:, :keep]
+        if len(self.quadratic.hessian) < sub.width:
+            room = min(sub.width + min(max(sub.width, 64), 500), 1 + sub.sample.design.n_columns)
+            self._grow(room | 8, keep)  # a power of two would thrash the cache
         if not keep:
             self.quadratic.order[-1] = 0
         self.quadratic = self.quadratic._replace(terms=sub.terms)
         return self.quadratic.hessian[: sub.width, : sub.width]
+
+    def _grow(self, room: int, keep: int) -> None:
+        """One square at a time, so that old and new are never all in memory."""
+        size = self.quadratic.order[-1] if keep else 0
+        for name, side in ("hessian", keep), ("factor", size):
+            square = np.empty((room, room))
+            square[:side, :side] = getattr(self.quadratic, name)[:side, :side]
+            self.quadratic = self.quadratic._replace(**{name: square})
+        order, vectors = np.zeros(room + 1, np.int64), np.zeros((active_set.VECTORS, room))
+        if keep:
+            order[:size], order[-1] = self.quadratic.order[:size], size
+            vectors[:, :keep] = self.quadratic.vectors[:, :keep]
+        self.quadratic = self.quadratic._replace(order=order, vectors=vectors)
 
 
 class LeastSquares:
@@ -54,9 +56,10 @@ class LeastSquares:
             self._workspace.fit(sub, keep=1 + len(old))
             replaced = (old != sub.index[: len(old)]).nonzero()[0]
             slots = 1 + np.concatenate([replaced, np.arange(len(old), len(sub.index))])
-            if len(slots):
-                self._workspace.quadratic.vectors[active_set.SIGN, slots] = 0  # takes them out of the factor
-                active_set.place(self._workspace.quadratic.hessian, slots, sub.gram(slots))
+            quadratic = self._workspace.quadratic
+            quadratic.vectors[active_set.SIGN, slots] = 0  # takes them out of the factor
+            for span in spans(len(slots), _ROWS_AT_ONCE) if len(slots) else ():
+                active_set.place(quadratic.hessian, slots[span], sub.gram(slots[span]))
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         self._update_gram(sub)
