@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from riata.arrays import EPSILON, Array, Floats, Indices, spans
@@ -33,7 +35,7 @@ class Workspace:
         """One square at a time, so that old and new are never all in memory."""
         size = self.quadratic.order[-1] if keep else 0
         for name, side in ("hessian", keep), ("factor", size):
-            square = np.empty((room, room))
+            square: Any = np.empty((room, room))
             square[:side, :side] = getattr(self.quadratic, name)[:side, :side]
             self.quadratic = self.quadratic._replace(**{name: square})
         order, vectors = np.zeros(room + 1, np.int64), np.zeros((active_set.VECTORS, room))
