@@ -1,6 +1,8 @@
 """The command, on the diabetes data and on that file as people save it."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,3 +89,10 @@ def test_a_two_valued_target_implies_binomial(fit):
 def test_a_missing_file(capsys):
     assert main(["fit", "absent.csv", "--target", "y"]) == 2
     assert "absent.csv" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_gives_no_traceback():
+    command = [sys.executable, "-m", "riata", "fit", DIABETES, "--target", "y"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.close()
+        assert child.stderr.read() == b""

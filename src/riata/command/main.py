@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -61,7 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for warning in caught:
         print(f"riata: warning: {printable(str(warning.message))}", file=sys.stderr)
     encoding = sys.stdout.encoding or "utf-8"
-    print(output.encode(encoding, "backslashreplace").decode(encoding))
+    try:
+        print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough; Python would flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
