@@ -96,3 +96,7 @@ def test_a_closed_pipe_gives_no_traceback():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.close()
         assert child.stderr.read() == b""
+
+
+def test_several_unnamed_columns_are_dropped_together(fit):
+    assert fit(",," + TEXT.strip().replace("\n", "\n1,2,"), "--drop", "") == fit(TEXT)

@@ -124,3 +124,10 @@ def test_the_oracle_notices_a_wrong_model():
     wrong, objective = riata.fit(X, y, family="binomial", lam=0.02, l1_ratio=0.9), Objective(X, y, "binomial")
     assert objective.kkt(wrong) > 0.05
     assert objective.excess(wrong) > 1e-5
+
+
+def test_the_errors_of_sweeps_and_of_newton_steps_together_stay_within_tol():
+    X, y = simulate("poisson", 520, 1200, seed=17, density=0.01, signals=200)
+    options = {"family": "poisson", "l1_ratio": 0.01}
+    objective = Objective(X, y, **options)
+    assert max(map(objective.excess, riata.fit_path(sparse.csr_array(X), y, lambdas=8, **options))) <= 1e-6
