@@ -12,6 +12,7 @@ from riata import checks
 from riata.arrays import Floats, Indices
 from riata.design.columns import Columns
 from riata.errors import InputError
+from riata.lazy import lazy
 from riata.workers import Workers
 
 
@@ -30,19 +31,17 @@ class Design(ABC):
         self.n_rows, self.n_columns = shape
         self.nbytes = nbytes
         self.workers = workers
-        self._plain_moments: tuple[Floats, Floats] | None = None
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of each column, under weights that sum to 1.
 
         A column that is constant on the rows of positive weight has a variance of exactly 0.
         """
-        return self.plain_moments() if weights.min() == weights.max() else self._moments(weights)
+        return self.plain_moments if weights.min() == weights.max() else self._moments(weights)
 
+    @lazy
     def plain_moments(self) -> tuple[Floats, Floats]:
-        if self._plain_moments is None:
-            self._plain_moments = self._moments(np.full(self.n_rows, 1 / self.n_rows))
-        return self._plain_moments
+        return self._moments(np.full(self.n_rows, 1 / self.n_rows))
 
     @abstractmethod
     def _moments(self, weights: Floats) -> tuple[Floats, Floats]: ...

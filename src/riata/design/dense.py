@@ -183,7 +183,7 @@ class DenseDesign(Design):
         # With thousands of rows in a large X, the Gram matrix takes most of the time, and needs the memory.
         is_worthwhile = self.n_rows <= self.n_columns and (self.n_rows <= 1600 or self.nbytes < 400 << 20)
         if self._sketch is None and is_worthwhile:
-            mean, variance = self.plain_moments()
+            mean, variance = self.plain_moments
             centre, square = (mean, variance) if centred else (np.zeros_like(mean), variance + mean * mean)
             self._sketch = Sketch(self._X, self._by_rows, centre, np.sqrt(square * self.n_rows), self.workers)
 

@@ -186,7 +186,7 @@ class SparseDesign(Design):
 
     @lazy
     def _lengths(self) -> tuple[Floats, Floats]:
-        mean, variance = self.plain_moments()
+        mean, variance = self.plain_moments
         lengths = np.sqrt(self.n_rows * (variance + mean * mean))
         return lengths, 1 / np.where(lengths > 0, lengths, 1)
 

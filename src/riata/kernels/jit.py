@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without reference counting, compiling takes half as long. The two float flags vectorise sums and keep NaN intact.
+# Kernels allocate nothing, so they need no reference counting. The two float flags vectorise sums and keep NaN intact.
 _OPTIONS = {
     "no_rewrites": True,
     "_nrt": False,

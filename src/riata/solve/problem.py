@@ -45,8 +45,10 @@ class Problem:
         penalty = stated.pinning(sample.inert).rescaled(units, sample.scale, ridge_factor)
         return cls(sample, stated, penalty, units, tol)
 
-    def pinning(self, columns: Flags) -> Problem:
-        return replace(self, penalty=self.penalty.pinning(columns))
+    def pinning(self, columns: Flags | Indices) -> Problem:
+        pinned = np.zeros(len(self.units), bool)
+        pinned[columns] = True
+        return replace(self, penalty=self.penalty.pinning(pinned))
 
     @lazy
     def all_columns(self) -> Indices:

@@ -21,7 +21,7 @@ class Solver:
         """Fits the unpenalised columns, which gives the solution for every large λ."""
         self._top, self.aliased = fit_unpenalised(problem, problem.penalty.unpenalised)
         if len(self.aliased):
-            problem = problem.pinning(np.isin(np.arange(len(problem.units)), self.aliased))
+            problem = problem.pinning(self.aliased)
         self.problem = problem
         self._sub = Subproblem(problem, self._top.columns)
         self._screen: Screen | None = None

@@ -52,7 +52,7 @@ def fit_unpenalised(problem: Problem, free: Flags) -> tuple[Batch, Indices]:
     if sub.width <= LARGEST_GRAM:
         rank = _find_rank(sub)
     aliased = index[rank.dependent[1:] & unbounded[index]]
-    sub = Subproblem(problem.pinning(np.isin(np.arange(len(free)), aliased)), index, replacing=sub)
+    sub = Subproblem(problem.pinning(aliased), index, replacing=sub)
     if rank.triangle is not None and sample.family.is_least_squares and not others.any():
         rotation, reduced = np.linalg.qr(rank.triangle[:, :-1][:, ~rank.dependent])
         points[0] = 0
