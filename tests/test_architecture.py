@@ -8,12 +8,12 @@ import riata
 SOURCE = Path(riata.__file__).parent
 LAYERS = [
     {"arrays", "errors", "lazy", "progress"},
-    {"checks", "names", "workers", "kernels"},
-    {"design", "families", "penalties"},
-    {"solve", "options"},
+    {"checks", "names", "workers", "kernels", "plots"},
+    {"design", "families", "penalties", "tables"},
+    {"solve", "options", "outcomes"},
     {"inputs"},
     {"results"},
-    {"fitting"},
+    {"fitting", "inference"},
     {"selection"},
     {"verbs"},
     {"__init__"},

@@ -202,16 +202,28 @@ def beyond_a_gram_matrix(kind):
     raw, _, y = quartic_in_years()
     if kind == "bounded":
         return raw, y, {"lam": 0, "lower": {3: -1e30}}
-    if kind == "logistic":
-        return raw, y > 0, {"lam": 0, "family": "binomial"}
     X, y = simulate("binomial", 100, 5)
     if kind == "own intercept":
         return np.insert(X + 1e9, 0, 1, axis=1), y, {"lam": 0.01, "fit_intercept": False, "penalty_factor": {0: 0}}
-    X[0, 0] = 1e10
-    return X, y, {"lam": 0 if kind == "outlier" else 0.01, "family": "binomial", "standardize": False}
+    X[0, 0] = 1e37 if kind == "sentinel" else 1e10
+    return X, y, {"lam": 0 if kind == "sentinel" else 0.01, "family": "binomial", "standardize": False}
 
 
-@pytest.mark.parametrize("kind", ["bounded", "logistic", "own intercept", "outlier", "penalised outlier"])
+def test_an_unpenalised_glm_is_solved_beyond_a_gram_matrix():
+    (raw, centred, y), options = quartic_in_years(), {"lam": 0, "family": "binomial"}
+    found, expected = (riata.fit(X, y > 0, **options).predict(X) for X in (raw, centred))
+    assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e6, 1e10, 1e12])
+def test_a_huge_outlier_does_not_hide_what_its_column_can_gain(size):
+    X, y = simulate("binomial", 100, 5)
+    expected = riata.fit(X[1:], y[1:], lam=0, family="binomial").coef
+    X[0, 0] = size * np.sign(expected[0]) * (2 * y[0] - 1)  # on the side where the model fits it perfectly
+    assert_allclose(riata.fit(X, y, lam=0, family="binomial").coef, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["bounded", "own intercept", "sentinel", "penalised outlier"])
 def test_what_rounding_hides_is_not_called_converged(kind):
     X, y, options = beyond_a_gram_matrix(kind)
     with pytest.warns(riata.ConvergenceWarning):

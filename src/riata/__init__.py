@@ -1,21 +1,29 @@
-"""Exact, fast ridge, lasso and elastic-net regression."""
+"""Exact, fast ridge, lasso and elastic-net regression, and generalised linear models with inference."""
 
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, SeparationError
-from riata.results import CV, Curve, Model, Path
-from riata.verbs import fit, fit_cv, fit_path
+from riata.families import NegativeBinomial, Tweedie
+from riata.inference import GLM, Test
+from riata.results import CV, Curve, Model, Path, Table
+from riata.verbs import fit, fit_cv, fit_glm, fit_path
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CV",
+    "GLM",
     "AliasingWarning",
     "ConvergenceWarning",
     "Curve",
     "InputError",
     "Model",
+    "NegativeBinomial",
     "Path",
     "SeparationError",
+    "Table",
+    "Test",
+    "Tweedie",
     "fit",
     "fit_cv",
+    "fit_glm",
     "fit_path",
 ]

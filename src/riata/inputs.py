@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
 from riata import checks, families
 from riata.arrays import Array, Floats
-from riata.design import Design, Moments
+from riata.design import Design, Moments, as_design
 from riata.errors import InputError, listing
 from riata.families import Loss
 from riata.names import NumberedNames, column_names
-from riata.options import Options
+from riata.options import PenaltyOptions
+from riata.outcomes import Outcomes
 from riata.penalties import ElasticNet
 from riata.solve import Problem, Sample
-from riata.workers import available_cores
+from riata.workers import Workers, available_cores
+
+Result = TypeVar("Result")
 
 MOST_LAMBDAS = 100_000
+_LONG_JOB_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -31,19 +36,15 @@ class Inputs:
     factors: Floats
     lower: Floats
     upper: Floats
-    options: Options
+    options: PenaltyOptions
     _penalties: dict[float, ElasticNet] = field(default_factory=dict)  # by mix, shared between folds
 
     @classmethod
-    def check(cls, design: Design, y: object, options: Options) -> Inputs:
-        if design.n_rows == 0:
-            raise InputError("X has no rows")
-        for name in "fit_intercept", "standardize", "standardize_response":
-            checks.flag(getattr(options, name), name)
+    def check(cls, design: Design, y: object, options: PenaltyOptions) -> Inputs:
         checks.whole_number(options.seed, "seed", 0)
         options = replace(options, tol=checks.number(options.tol, "tol", 1e-16, 0.1))
         names = column_names(options.feature_names, design.n_columns)
-        loss, classes = _loss(design.n_rows, y, options)
+        loss, classes = _penalised_outcomes(design.n_rows, y, options)
         return cls(design, loss, names, classes, *_factors_and_bounds(options, names), options)
 
     def prefers_moments(self, lambda_count: int) -> bool:
@@ -53,22 +54,35 @@ class Inputs:
         return self.loss.family.is_least_squares and design.n_columns <= min(design.n_rows, widest)
 
     def sample(self, moments: Moments | None) -> Sample:
-        """All rows, standardised. This is the first pass over X, so it also checks X."""
-        design, weights = self.design, self.loss.weights
-        sample = Sample(design, self.loss, self.names, self.options.fit_intercept, moments)
-        if not (np.abs(sample.mean) + sample.deviation).max() <= checks.LARGEST / design.n_rows or not weights.all():
-            design.require_usable(self.names)
-        size = np.abs(sample.mean) + sample.deviation
-        if (tiny := (size > 0) & (size < checks.SMALLEST)).any():
-            name = self.names[int(tiny.argmax())]
-            raise InputError(f"column {name!r} of X is smaller than the limit of {checks.SMALLEST:g}; rescale it")
-        return sample
+        return checked_sample(self.design, self.loss, self.names, self.options.fit_intercept, moments)
 
     def problem(self, sample: Sample, l1_ratio: float) -> Problem:
         if l1_ratio not in self._penalties:
             self._penalties[l1_ratio] = ElasticNet.mix(l1_ratio, self.factors, self.lower, self.upper)
         penalty, options = self._penalties[l1_ratio], self.options
         return Problem.pose(sample, penalty, options.standardize, options.standardize_response, options.tol)
+
+
+def checked_sample(
+    design: Design, loss: Loss, names: Sequence[str], fit_intercept: bool, moments: Moments | None = None
+) -> Sample:
+    """All rows, standardised. This is the first pass over X, so it also checks X."""
+    sample = Sample(design, loss, names, fit_intercept, moments)
+    size = np.abs(sample.mean) + sample.deviation
+    if not size.max(initial=0) <= checks.LARGEST / design.n_rows or not loss.weights.all():
+        design.require_usable(names)
+    if (tiny := (size > 0) & (size < checks.SMALLEST)).any():
+        name = names[int(tiny.argmax())]
+        raise InputError(f"column {name!r} of X is smaller than the limit of {checks.SMALLEST:g}; rescale it")
+    return sample
+
+
+def run_on(X: object, n_jobs: object, job: Callable[[Design], Result], *, may_be_empty: bool = False) -> Result:
+    """Runs `job` on X with threads of its own."""
+    team = Workers(thread_count(n_jobs))
+    design = as_design(X, team, may_be_empty=may_be_empty)
+    long = design.is_sparse or 8 * design.n_rows * design.n_columns > _LONG_JOB_BYTES
+    return team.run(lambda: job(design), long=long)
 
 
 def thread_count(n_jobs: object) -> int:
@@ -91,49 +105,24 @@ def grid(lambdas: object) -> int | Floats:
     return values
 
 
-def total_offset(n_rows: int, offset: object, exposure: object) -> Floats | None:
-    """The offset plus the logarithm of the exposure, which is −∞ for an exposure of 0."""
-    total = None if offset is None else checks.vector(offset, "offset", n_rows)
-    if exposure is None:
-        return total
-    with np.errstate(divide="ignore"):
-        logs = np.log(checks.non_negative(exposure, "exposure", n_rows))
-    return logs if total is None else total + logs
-
-
-def _loss(n_rows: int, given: object, options: Options) -> tuple[Loss, Array | None]:
+def _penalised_outcomes(n_rows: int, y: object, options: PenaltyOptions) -> tuple[Loss, Array | None]:
     family = families.resolve(options.family, options.link)
+    if family not in families.PENALISED:
+        usual = ", ".join(f"{family.name} ({family.link!r})" for family in families.PENALISED)
+        raise InputError(
+            f"penalised fits take these families and links: {usual}. fit_glm fits {family.name} ({family.link!r}) "
+            "without a penalty"
+        )
     if options.standardize_response and not family.is_least_squares:
         raise InputError(f"standardize_response is for the gaussian family, not {family.name}")
-    if options.exposure is not None and family.link != "log":
-        raise InputError(
-            f'exposure needs a log link, as family="poisson" has; for {family.name}, use offset or weights'
-        )
-    values = checks.array(given, "y")
-    if values.ndim and len(values) != n_rows:
-        raise InputError(f"y has {len(values):,} rows, but X has {n_rows:,}")
-    y, trials, classes = family.encode(values)
-    weights = np.ones(n_rows) if options.weights is None else checks.non_negative(options.weights, "weights", n_rows)
-    if trials is not None:
-        weights *= trials
-    offset = total_offset(n_rows, options.offset, options.exposure)
-    if offset is not None and (unexposed := np.isinf(offset)).any():
-        if (impossible := unexposed & (y > 0) & (weights > 0)).any():
-            raise InputError(f"exposure is 0 in row {impossible.argmax()}, but y is not; drop that row")
-        raise InputError(f"exposure is 0 in row {unexposed.argmax()}; such rows say nothing, so drop them")
-    if not weights.any():
-        raise InputError("all weights are zero" if trials is None else "no row has a positive weight and any trials")
-    if family.is_least_squares and offset is not None:
-        y, offset = y - offset, None
-    if 0 < max(y.max(), -y.min()) < checks.SMALLEST:
-        raise InputError(f"y is smaller than the limit of {checks.SMALLEST:g}; rescale it")
-    weights /= weights.sum()
-    loss = Loss(family, y, family.constants(y), weights, offset)
-    family.check_estimable(loss)
-    return loss, classes
+    outcomes = Outcomes.check(n_rows, family, y, options.weights, options.offset, options.exposure)
+    loss = outcomes.loss
+    if family.is_least_squares and loss.offset is not None:
+        loss = replace(loss, y=loss.y - loss.offset, offset=None)
+    return loss, outcomes.classes
 
 
-def _factors_and_bounds(options: Options, names: Sequence[str]) -> tuple[Floats, Floats, Floats]:
+def _factors_and_bounds(options: PenaltyOptions, names: Sequence[str]) -> tuple[Floats, Floats, Floats]:
     factors = _per_column(options.penalty_factor, "penalty_factor", names, 1.0)
     lower, upper = (
         _per_column(options.lower, "lower", names, -np.inf),

@@ -6,10 +6,11 @@ import difflib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
+from riata import checks
 from riata.errors import InputError
 from riata.families import Family
 
@@ -21,33 +22,22 @@ PerColumn = ArrayLike | Mapping[str, float] | Mapping[int, float]
 class Options:
     """Shared options
     --------------
-    family : "gaussian", "binomial" or "poisson"
-        The distribution of y.
+    family : str or family object
+        The distribution of y: "gaussian", "binomial" or "poisson". `fit_glm` also takes "quasibinomial",
+        "quasipoisson", "negative_binomial", "gamma", `Tweedie(power)` and `NegativeBinomial(shape)`.
     link : str, optional
-        The family's own: "identity", "logit" or "log".
+        By default "identity" for the Gaussian family, "logit" for the binomial ones, and else "log". `fit_glm` also
+        takes "probit", "cloglog", "inverse" and "sqrt".
     weights : array, optional
-        One per row; they count as repeated rows, and their scale does not matter.
+        One per row; they count as repeated rows.
     offset : array, optional
         Added to the linear predictor.
     exposure : array, optional
         An offset of its logarithm, for a family with the log link.
-    penalty_factor : number, array, or dict by column name or position
-        Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and infinity excludes it.
-    lower, upper : number, array, or dict by column name or position
-        Bounds on the coefficients, in the units of X.
     fit_intercept : bool
         Whether to fit an intercept, which is never penalised.
-    standardize : bool
-        Whether the penalty applies to each coefficient times its column's standard deviation. Coefficients are
-        returned in the units of X either way.
-    standardize_response : bool
-        Divides the ridge part by the standard deviation of a Gaussian y, so that the mix does not depend on its units.
     feature_names : sequence of str, optional
-        Names for the columns, in place of "x0", "x1" and so on.
-    tol : float
-        The most that the objective may exceed its optimum, as a share of the null model's objective.
-    seed : int
-        Seeds every random choice, such as the folds.
+        Names for the columns of an array, in place of "x0", "x1" and so on.
     n_jobs : int, optional
         The number of threads, for folds, kernels and BLAS together. None or -1 uses all cores. Results do not depend
         on it.
@@ -60,22 +50,15 @@ class Options:
     weights: ArrayLike | None = None
     offset: ArrayLike | None = None
     exposure: ArrayLike | None = None
-    penalty_factor: PerColumn | None = 1.0
-    lower: PerColumn | None = None
-    upper: PerColumn | None = None
     fit_intercept: bool = True
-    standardize: bool = True
-    standardize_response: bool = False
     feature_names: Sequence[str] | None = None
-    tol: float = 1e-6
-    seed: int = 0
     n_jobs: int | None = None
     progress: bool | None = None
 
     @classmethod
-    def parse(cls, verb: Callable[..., Any], given: Mapping[str, Any]) -> Options:
+    def parse(cls, verb: Callable[..., Any], given: Mapping[str, Any]) -> Self:
         for name in given:
-            if name in ("alpha", "alphas"):
+            if name in ("alpha", "alphas") and cls is PenaltyOptions:
                 raise InputError(
                     f"{name} means the mix in glmnet and the strength in scikit-learn, so riata does not take it: "
                     "use lam (or lambdas) for the strength, and l1_ratio for the mix"
@@ -87,14 +70,49 @@ class Options:
                 raise InputError(
                     f"{verb.__name__} has no option {name!r}" + (f"; is it {close[0]!r}?" if close else "")
                 )
-        return cls(**given)
+        options = cls(**given)
+        for field in fields(cls):
+            if field.type == "bool" or (field.name == "progress" and options.progress is not None):
+                checks.flag(getattr(options, field.name), field.name)
+        return options
 
 
-def takes_options(verb: Verb) -> Verb:
-    """Spells out `**options` in the verb's signature and help."""
-    signature = inspect.signature(verb)
-    *own, _ = signature.parameters.values()
-    shared = [inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default) for f in fields(Options)]
-    verb.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-    verb.__doc__ = f"{inspect.getdoc(verb)}\n\n{inspect.getdoc(Options)}"
-    return verb
+@dataclass(frozen=True, kw_only=True)
+class PenaltyOptions(Options):
+    """penalty_factor : number, array, or dict by column name or position
+        Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and infinity excludes it.
+    lower, upper : number, array, or dict by column name or position
+        Bounds on the coefficients, in the units of X.
+    standardize : bool
+        Whether the penalty applies to each coefficient times its column's standard deviation. Coefficients are
+        returned in the units of X either way.
+    standardize_response : bool
+        Divides the ridge part by the standard deviation of a Gaussian y, so that the mix does not depend on its units.
+    tol : float
+        The most that the objective may exceed its optimum, as a share of the null model's objective.
+    seed : int
+        Seeds every random choice, such as the folds.
+    """
+
+    penalty_factor: PerColumn | None = 1.0
+    lower: PerColumn | None = None
+    upper: PerColumn | None = None
+    standardize: bool = True
+    standardize_response: bool = False
+    tol: float = 1e-6
+    seed: int = 0
+
+
+def takes(options: type[Options]) -> Callable[[Verb], Verb]:
+    """Spells out `**options` in a verb's signature and help."""
+
+    def spell_out(verb: Verb) -> Verb:
+        signature = inspect.signature(verb)
+        *own, _ = signature.parameters.values()
+        shared = [inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default) for f in fields(options)]
+        verb.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+        help_texts = [inspect.getdoc(part) or "" for part in dict.fromkeys([Options, options])]
+        verb.__doc__ = f"{inspect.getdoc(verb)}\n\n" + "\n".join(help_texts)
+        return verb
+
+    return spell_out

@@ -9,22 +9,21 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riata import checks, fitting, inputs, workers
+from riata import checks, fitting, inference, inputs
 from riata.arrays import Flags
-from riata.design import as_design
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
+from riata.inference import GLM
 from riata.inputs import Inputs
-from riata.options import Options, takes_options
+from riata.options import Options, PenaltyOptions, takes
 from riata.progress import Progress
 from riata.results import CV, Model, Path
 from riata.selection import cross_validate, make_folds
+from riata.solve import TOL
 
 Result = TypeVar("Result")
 
-_LONG_JOB_BYTES = 4 << 20
 
-
-@takes_options
+@takes(PenaltyOptions)
 def fit(X: object, y: ArrayLike, *, lam: float | None = None, l1_ratio: float = 1.0, **options: Any) -> Model:
     """Fits one penalised model.
 
@@ -39,7 +38,7 @@ def fit(X: object, y: ArrayLike, *, lam: float | None = None, l1_ratio: float = 
     l1_ratio : float
         The mix: 1 is the lasso, 0 is ridge, and those between are the elastic net.
     """
-    parsed, mix = Options.parse(fit, options), _mix(l1_ratio)
+    parsed, mix = PenaltyOptions.parse(fit, options), _mix(l1_ratio)
     if lam is None:
         raise InputError("fit needs lam, the strength of the penalty; fit_cv chooses one for you")
     grid = np.array([checks.number(lam, "lam", 0, checks.LARGEST)])
@@ -48,7 +47,7 @@ def fit(X: object, y: ArrayLike, *, lam: float | None = None, l1_ratio: float = 
     return path[0]
 
 
-@takes_options
+@takes(PenaltyOptions)
 def fit_path(
     X: object, y: ArrayLike, *, lambdas: ArrayLike | None = None, l1_ratio: float = 1.0, **options: Any
 ) -> Path:
@@ -61,13 +60,13 @@ def fit_path(
     lambdas : sequence of float, or int
         The values, which keep their order; or the size of an automatic, decreasing grid (100 by default).
     """
-    parsed, mix, grid = Options.parse(fit_path, options), _mix(l1_ratio), inputs.grid(lambdas)
+    parsed, mix, grid = PenaltyOptions.parse(fit_path, options), _mix(l1_ratio), inputs.grid(lambdas)
     path = _run(X, y, parsed, lambda data, progress: fitting.fit_path(data, mix, grid, progress))
     _warn(path, path.converged)
     return path
 
 
-@takes_options
+@takes(PenaltyOptions)
 def fit_cv(
     X: object,
     y: ArrayLike,
@@ -92,7 +91,7 @@ def fit_cv(
     fold_groups : array, optional
         A label for each row. Rows with the same label are held out together.
     """
-    parsed, grid = Options.parse(fit_cv, options), inputs.grid(lambdas)
+    parsed, grid = PenaltyOptions.parse(fit_cv, options), inputs.grid(lambdas)
     mixes = list(dict.fromkeys(map(_mix, np.array(l1_ratio, dtype=object).ravel())))
     if not mixes:
         raise InputError("l1_ratio is empty")
@@ -105,6 +104,50 @@ def fit_cv(
     return cv
 
 
+@takes(Options)
+def fit_glm(
+    X: object,
+    y: ArrayLike | None = None,
+    *,
+    formula: str | None = None,
+    covariance: str = "model",
+    clusters: ArrayLike | None = None,
+    weight_kind: str | None = None,
+    firth: bool = False,
+    tol: float = TOL,
+    **options: Any,
+) -> GLM:
+    """Fits a generalised linear model without a penalty, with standard errors, tests and diagnoses.
+
+    Parameters
+    ----------
+    X : array, SciPy sparse matrix, or pandas, Polars or Arrow table
+        With a table, `y`, `weights`, `offset`, `exposure` and `clusters` may be names of its columns. Without a
+        formula, all its other columns are predictors.
+    y : array, name or two names
+        The response. For the binomial families: any two labels, or two columns of successes and failures.
+    formula : str, optional
+        The response and the terms, as in "claims ~ age * region + bs(power, df=4)".
+    covariance : "model", "sandwich" (or "HC0"), "HC1", "HC2" or "HC3"
+        All but the first stay valid if the family's variance is wrong.
+    clusters : array or name, optional
+        A label for each row. The covariance then allows any dependence between rows with the same label.
+    weight_kind : "frequency" or "precision", optional
+        Whether a weight repeats its row or divides its variance. By default, whole numbers repeat it.
+    firth : bool
+        Maximises Firth's penalised likelihood, whose estimates are less biased and always finite.
+    tol : float
+        The fit stops when a further step would lower the deviance by less than this share of it.
+    """
+    parsed = Options.parse(fit_glm, options)
+    request = inference.Request.check(covariance, clusters, weight_kind, firth, tol)
+    glm = inference.fit(X, y, formula, request, parsed)
+    if not glm.converged:
+        warnings.warn(glm.findings.failure, ConvergenceWarning, stacklevel=2)
+    _warn_of_aliasing(glm.aliased, stacklevel=3)
+    return glm
+
+
 def _mix(l1_ratio: object) -> float:
     if isinstance(l1_ratio, list | tuple):
         raise InputError("l1_ratio must be one number here; fit_cv searches over several")
@@ -112,12 +155,9 @@ def _mix(l1_ratio: object) -> float:
     return checks.number(mix, "a positive l1_ratio", checks.SMALLEST, 1) if mix else mix
 
 
-def _run(X: object, y: object, options: Options, job: Callable[[Inputs, Progress], Result]) -> Result:
-    team = workers.Workers(inputs.thread_count(options.n_jobs))
-    design = as_design(X, team)
-    with Progress(None if options.progress is None else checks.flag(options.progress, "progress")) as progress:
-        long = design.is_sparse or 8 * design.n_rows * design.n_columns > _LONG_JOB_BYTES
-        return team.run(lambda: job(Inputs.check(design, y, options), progress), long=long)
+def _run(X: object, y: object, options: PenaltyOptions, job: Callable[[Inputs, Progress], Result]) -> Result:
+    with Progress(options.progress) as progress:
+        return inputs.run_on(X, options.n_jobs, lambda design: job(Inputs.check(design, y, options), progress))
 
 
 def _warn(path: Path, converged: Flags) -> None:
@@ -127,8 +167,10 @@ def _warn(path: Path, converged: Flags) -> None:
             "the usual cause is nearly dependent columns, or a huge outlier, under little or no penalty"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    if path.schema.aliased:
-        message = (
-            f"the unpenalised columns {listing(path.schema.aliased)} are aliased (the others span them), so they get 0"
-        )
-        warnings.warn(message, AliasingWarning, stacklevel=3)
+    _warn_of_aliasing(path.schema.aliased, stacklevel=4)
+
+
+def _warn_of_aliasing(names: Sequence[str], stacklevel: int) -> None:
+    if names:
+        message = f"the unpenalised columns {listing(names)} are aliased (the others span them), so they get 0"
+        warnings.warn(message, AliasingWarning, stacklevel=stacklevel)

@@ -14,7 +14,7 @@ from typing import Any
 
 import riata
 from riata.command.reading import read_csv
-from riata.families import BY_NAME
+from riata.families import PENALISED
 from riata.results.text import printable
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -32,7 +32,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("data", type=Path, metavar="DATA", help="a CSV file of numbers, in UTF-8, with a header")
     fit.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
-    fit.add_argument("--family", choices=list(BY_NAME), help="default: binomial for a two-valued target, else gaussian")
+    fit.add_argument(
+        "--family",
+        choices=[family.name for family in PENALISED],
+        help="default: binomial for a two-valued target, else gaussian",
+    )
     fit.add_argument(
         "--l1-ratio",
         type=float,

@@ -17,23 +17,23 @@ MOST_ROWS = 2**31 - 1
 MOST_COLUMNS = 100_000_000
 
 
-def as_design(X: object, workers: Workers | None = None) -> Design:
+def as_design(X: object, workers: Workers | None = None, *, may_be_empty: bool = False) -> Design:
     """Wraps the user's X, without copying a dense array or changing anything."""
     if hasattr(X, "columns"):
         raise InputError("X is a table; pass its numbers, as in X.to_numpy(), and its names as feature_names")
     matrix = X if issparse(X) else checks.array(X, "X")
-    _check_shape(matrix.shape)  # type: ignore[attr-defined]
+    _check_shape(matrix.shape, may_be_empty)  # type: ignore[attr-defined]
     storage = SparseDesign if issparse(X) else DenseDesign
     return storage(checks.real(matrix, "X"), workers or Workers())  # type: ignore[arg-type]
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def _check_shape(shape: tuple[int, ...], may_be_empty: bool) -> None:
     if len(shape) != 2:
         raise InputError(
             f"X must have rows and columns, but its shape is {shape}; "
             "use X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row"
         )
-    if shape[1] == 0:
+    if shape[1] == 0 and not may_be_empty:
         raise InputError("X has no columns")
     if shape[0] > MOST_ROWS or shape[1] > MOST_COLUMNS:
         raise InputError(f"X is {shape[0]:,} × {shape[1]:,}; the limit is {MOST_ROWS:,} × {MOST_COLUMNS:,}")

@@ -183,8 +183,24 @@ class Columns:
     def parts(self, least_rows: int = 0) -> list[slice]:
         return spans(self.n_rows, max(self.block_rows, least_rows))
 
+    def parts_for(self, count: int) -> list[slice]:
+        """Parts small enough for `count` numbers per row to stay in cache."""
+        return spans(self.n_rows, min(self.block_rows, max(BLOCK_ENTRIES // max(count, 1), LEAST_BLOCK_ROWS)))
+
     def all_rows(self) -> Block:
         return self.whole or self.read(slice(0, self.n_rows))
+
+    def kept(self) -> Columns:
+        """The same columns, with each block read only once."""
+        if self.whole is not None:
+            return self
+        parts = self.parts()
+        blocks = {part.start: block for part, block in zip(parts, self.workers.map(self.read, parts), strict=True)}
+
+        def read(part: slice) -> Block:
+            return blocks[part.start] if part in parts else self.read(part)
+
+        return Columns(self.index, self.n_rows, self.workers, read, self.block_rows)
 
     def times(self, points: Floats) -> Floats:
         products = self.workers.map(lambda rows: self.read(rows).times(points), self.parts())
@@ -203,6 +219,15 @@ class Columns:
         height = self.width if slots is None else len(slots)
         parts = self.parts(min(height, 1 + self.n_rows // 2, 2048))  # deep enough to be worth adding up
         return self.workers.sum(part, parts, 8 * height * self.width)
+
+    def squared_lengths(self, matrix: Floats) -> Floats:
+        """‖matrix·z‖² for each row z."""
+
+        def part(rows: slice) -> Floats:
+            products = self.read(rows).times(matrix)
+            return np.einsum("ki,ki->i", products, products)
+
+        return np.concatenate(self.workers.map(part, self.parts_for(len(matrix))))
 
     def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
         """The Gram matrix with `y` as one more column."""

@@ -91,7 +91,7 @@ class DenseDesign(Design):
             kernel(X, span.start, weights, pivot[span], sums[0, span], sums[1, span])
 
         if self._by_rows and self.n_rows > self.n_columns:
-            sums = self.workers.sum(of_rows, spans(self.n_rows, _TASK_ENTRIES // self.n_columns))
+            sums = self.workers.sum(of_rows, spans(self.n_rows, _TASK_ENTRIES // (self.n_columns or 1)))
         else:
             self.workers.map(of_columns, spans(self.n_columns, max(_TASK_ENTRIES // self.n_rows, 1024 * self._by_rows)))
         return pivot + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0)
@@ -114,7 +114,8 @@ class DenseDesign(Design):
         block_rows = max(BLOCK_ENTRIES // width, LEAST_BLOCK_ROWS)
         size = 8 * width * n_rows
 
-        whole_rows = size > _ALWAYS_COPIED_BYTES and rows is None and is_everything(index, self.n_columns)
+        is_all = len(index) > 0 and is_everything(index, self.n_columns)
+        whole_rows = size > _ALWAYS_COPIED_BYTES and rows is None and is_all
         in_place = whole_rows and scale is not None and self._suits_blas and np.abs(centre * factor).max() <= SAFE_SHIFT
 
         def read(part: slice, run: slice = slice(None)) -> Block:
@@ -128,7 +129,7 @@ class DenseDesign(Design):
             return ExplicitBlock(out)
 
         if in_place or once or rows is not None or size > max(_COPY_BUDGET_BYTES, self.nbytes // 8):
-            if is_everything(index, self.n_columns) and width <= 2 * n_rows:
+            if is_all and width <= 2 * n_rows:
                 accumulate = partial(self._accumulate, rows, centre)
                 return _AllColumns(index, n_rows, self.workers, read, block_rows, accumulate=accumulate, factor=factor)
             if width <= 2 * n_rows or width * n_rows <= BLOCK_ENTRIES:
@@ -201,7 +202,7 @@ class DenseDesign(Design):
         return out
 
     def first_unusable(self) -> tuple[int, int, float] | None:
-        if self._X.dtype.kind != "f" or self.n_rows == 0:
+        if self._X.dtype.kind != "f" or self._X.size == 0:
             return None
         if max(float(self._X.max()), -float(self._X.min())) <= checks.LARGEST:
             return None
@@ -210,4 +211,4 @@ class DenseDesign(Design):
         return rows.start + row, column, float(self._X[rows.start + row, column])
 
     def _row_spans(self) -> list[slice]:
-        return spans(self.n_rows, max(BLOCK_ENTRIES // self.n_columns, 16))
+        return spans(self.n_rows, max(BLOCK_ENTRIES // (self.n_columns or 1), 16))

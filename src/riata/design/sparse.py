@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from riata.arrays import Floats, Indices, aligned_empty, is_everything, read_onl
 from riata.design.base import Design, Scan
 from riata.design.columns import BLOCK_ENTRIES, SAFE_SHIFT, Columns, ShiftedBlock, SparseForm
 from riata.kernels import sparse as kernels
+from riata.kernels.dense import mirror
 from riata.kernels.simd import LANES
 from riata.lazy import lazy
 from riata.workers import Workers
@@ -21,6 +23,13 @@ from riata.workers import Workers
 _BLOCK_ROWS = 1 << 16
 _TASK_ENTRIES = 1 << 18
 _DENSITY_FOR_BLAS = 0.05  # from here, a Gram matrix is quicker from small dense blocks
+_DENSITY_FOR_ROWS = 0.25
+_MOST_CANCELLATION = 1e6
+
+
+def _compressed(matrix: Any) -> kernels.Compressed:
+    places = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return kernels.Compressed(matrix.indptr.astype(np.int64), read_only(places), read_only(matrix.data))
 
 
 @dataclass
@@ -31,9 +40,7 @@ class SparseBlock(ShiftedBlock):
 
     @lazy
     def compressed(self) -> kernels.Compressed:
-        matrix = self.values
-        rows = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-        return kernels.Compressed(matrix.indptr.astype(np.int64), read_only(rows), read_only(matrix.data))
+        return _compressed(self.values)
 
     @lazy
     def tasks(self) -> list[slice]:
@@ -87,15 +94,17 @@ class SparseBlock(ShiftedBlock):
         chosen = slots[slots > 0] - 1
         weighted = self.values[chosen]
         weighted.data = weighted.data * weights[weighted.indices]
-        sums = self.values @ weights
-        centred_sums = sums - weights.sum() * self.centre
-        products = (weighted @ self.values.T).toarray()
+        return self.standardised((weighted @ self.values.T).toarray(), self.values @ weights, weights.sum(), slots)
+
+    def standardised(self, products: Floats, sums: Floats, total: float, slots: Indices) -> Floats:
+        """The Gram matrix's rows `slots`, from the weighted products and sums of the stored columns."""
+        chosen, centred_sums = slots[slots > 0] - 1, sums - total * self.centre
         products -= np.outer(sums[chosen], self.centre)
         products -= np.outer(self.centre[chosen], centred_sums)
         products *= self.factor
         products *= self.factor[chosen, None]
-        top = np.append(weights.sum(), centred_sums * self.factor)
-        out = np.empty((len(slots), 1 + count))
+        top = np.append(total, centred_sums * self.factor)
+        out = np.empty((len(slots), len(top)))
         out[:, 0], out[slots == 0], out[slots > 0, 1:] = top[slots], top, products
         return out
 
@@ -105,6 +114,59 @@ class SparseBlock(ShiftedBlock):
         mixed = (scaled * self.centre) @ self.values
         out -= mixed + mixed[:, None] - (weights[0] + scaled @ self.centre**2)
         return out
+
+
+class _SparseColumns(Columns):
+    """With few entries in each row, as dummies have, products between columns are best taken row by row."""
+
+    whole: SparseBlock
+
+    def __init__(self, index: Indices, whole: SparseBlock) -> None:
+        self.index, self.whole, self.workers = index, whole, whole.workers
+        self.n_rows, self.block_rows = whole.values.shape[1], _BLOCK_ROWS
+        self._blocks = {(0, self.n_rows): whole}
+
+    @lazy
+    def _by_rows(self) -> Any:
+        return self.whole.values.tocsc()
+
+    def read(self, part: slice) -> SparseBlock:
+        if (key := (part.start, part.stop)) not in self._blocks:
+            self._blocks[key] = replace(self.whole, values=self._by_rows[:, part].tocsr())
+        return self._blocks[key]
+
+    def _rows_for_kernels(self) -> Callable[[slice], kernels.Compressed]:
+        starts, places, values = _compressed(self._by_rows)
+        return lambda part: kernels.Compressed(starts[part.start :], places, values)
+
+    @property
+    def _has_short_rows(self) -> bool:
+        return bool(self.whole.values.nnz <= _DENSITY_FOR_ROWS * self.n_rows * len(self.index))
+
+    def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
+        if slots is not None or not self._has_short_rows:
+            return super().gram(weights, slots)
+        count, rows_of = len(self.index), self._rows_for_kernels()
+
+        def of_rows(part: slice) -> Floats:
+            out = np.zeros((1 + count, count))
+            kernels.add_outer_products(rows_of(part), weights[part], out[0], out[1:])
+            return out
+
+        sums = self.workers.sum(of_rows, self.parts(count * count // 16), 8 * count * count)
+        mirror(sums[1:], np.ones(count))
+        return self.whole.standardised(sums[1:], sums[0], weights.sum(), np.arange(self.width))
+
+    def squared_lengths(self, matrix: Floats) -> Floats:
+        if not self._has_short_rows or 30 * self.whole.values.nnz < self.width**2:
+            return super().squared_lengths(matrix)
+        raw = matrix * np.append(1, self.whole.factor)
+        raw[:, 0] -= raw[:, 1:] @ self.whole.centre
+        square, rows_of, (forms, sizes) = raw.T @ raw, self._rows_for_kernels(), np.empty((2, self.n_rows))
+        self.workers.map(
+            lambda part: kernels.quadratic_forms(rows_of(part), square, forms[part], sizes[part]), self.parts()
+        )
+        return forms if (sizes <= _MOST_CANCELLATION * forms).all() else super().squared_lengths(matrix)
 
 
 class SparseDesign(Design):
@@ -163,18 +225,7 @@ class SparseDesign(Design):
             shifts = sparse.csr_array((centre * far)[:, None]) @ sparse.csr_array(np.ones((1, n_rows)))
             values, centre = values - shifts, centre * ~far
         factor = np.ones(len(index)) if scale is None else 1 / scale
-        whole = SparseBlock(values, centre, factor, self.workers)
-        by_rows: list[Any] = []
-        blocks = {(0, n_rows): whole}
-
-        def read(part: slice) -> SparseBlock:
-            if (key := (part.start, part.stop)) not in blocks:
-                if not by_rows:
-                    by_rows.append(values.tocsc())
-                blocks[key] = SparseBlock(by_rows[0][:, part].tocsr(), centre, factor, self.workers)
-            return blocks[key]
-
-        return Columns(index, n_rows, self.workers, read, _BLOCK_ROWS, whole)
+        return _SparseColumns(index, SparseBlock(values, centre, factor, self.workers))
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
         # Residuals in float32 take half the cache. Rounding them and the products costs 2⁻²⁴ of the lengths each.

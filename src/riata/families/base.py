@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import scipy
 
 from riata.arrays import Array, Floats, Indices
+from riata.errors import InputError, listing
+from riata.families.links import LINKS, Link
 from riata.kernels import losses
 
 
@@ -23,46 +28,158 @@ class Derivatives(NamedTuple):
 
     losses: Floats  # k
     slopes: Floats  # k × n
-    curvatures: Floats  # n, at the last linear predictor
+    curvatures: Floats  # n, the expected ones at the last linear predictor
 
 
+@dataclass(frozen=True)
 class Family(ABC):
+    link: str = field(default="log", kw_only=True)
+
     name: ClassVar[str]
-    link: ClassVar[str]
+    links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt", "inverse")
     error_name: ClassVar[str] = "mean deviance"
-    is_least_squares: ClassVar[bool] = False
-    formula: ClassVar[int | None] = None
-    """The family's number in `kernels.losses`. A family without one overrides `derivatives`."""
+    estimates_dispersion: ClassVar[bool] = False
+    allows_firth: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.link not in self.links:
+            raise InputError(f"the {self.name} family takes the links {listing(self.links)}, not {self.link!r}")
+
+    @property
+    def title(self) -> str:
+        return self.name.capitalize()
+
+    @property
+    def link_function(self) -> Link:
+        return LINKS[self.link]
+
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    @property
+    def linear_range(self) -> tuple[float, float]:
+        """The open interval of η whose means are in range."""
+        low, high = sorted(_linked(self.link, self.mean_range))
+        return low, high
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.linear_range != (-math.inf, math.inf)
+
+    @property
+    def is_least_squares(self) -> bool:
+        return False
+
+    @property
+    def has_constant_curvature(self) -> bool:
+        return self.is_least_squares
+
+    @property
+    def formula(self) -> int | None:
+        """The number in `kernels.losses` of a compiled form of `row_losses`. Only canonical links have one."""
+        return None
 
     @abstractmethod
     def encode(self, y: object) -> Response:
         """Checks the user's y, and turns it into numbers."""
 
     @abstractmethod
-    def mean(self, eta: Floats) -> Floats:
-        """The inverse link."""
+    def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Half the unit deviance, its derivative in η, and its expected second derivative."""
 
     @abstractmethod
-    def null_intercept(self, loss: Loss) -> float:
-        """The best intercept when there are no columns."""
+    def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
+        """The log density of each y at a mean equal to it. It is NaN for a family that has no density."""
+
+    def likelihood_dispersion(self, y: Floats, precisions: Any, repeats: Floats, deviance: float) -> float:
+        """The estimate of the dispersion at which the likelihood is reported."""
+        return deviance / float(repeats.sum())
+
+    def excess_kurtosis(self, eta: Floats) -> Floats:
+        """That of one unit's response, for the families whose variance can be tested."""
+        raise NotImplementedError
+
+    def curvature_trend(self, eta: Floats) -> Floats:
+        """The derivative of the expected curvature's logarithm, for the families that allow Firth's fit."""
+        raise NotImplementedError
+
+    @property
+    def learnt_settings(self) -> int:
+        """How many of its own settings, beside the dispersion, the family takes from the data."""
+        return 0
+
+    def tuned(self, loss: Loss, eta: Floats) -> Family:
+        """The family whose learnt settings are best at `eta`, which includes the offset. It is this one if settled."""
+        return self
 
     def constants(self, y: Floats) -> Floats:
-        """One number per row that `derivatives` would otherwise recompute."""
+        """One number per row that `row_losses` would otherwise recompute."""
         return y
 
     def open_sides(self, y: Floats) -> Floats:
         """For each row, the direction (−1 or 1) in which its loss falls for ever, or else 0."""
-        return np.zeros(len(y))
+        (low, high), sides = self.mean_range, np.zeros(len(y))
+        for reached, end in zip((y <= low, y >= high), _linked(self.link, self.mean_range), strict=True):
+            if math.isinf(end):
+                sides += math.copysign(1, end) * reached
+        return sides
 
-    def check_estimable(self, loss: Loss, where: str = "") -> None:  # noqa: B027 (most families always are)
+    def check_estimable(self, loss: Loss, where: str = "") -> None:
         """Raises `InputError` if not even the intercept has a finite estimate."""
+        if not loss.weights @ loss.y > self.mean_range[0]:
+            raise InputError(f"the mean of y is not positive{where}, which a {self.name} fit with this link needs")
+
+    def null_intercept(self, loss: Loss) -> float:
+        """The best intercept when there are no columns."""
+        level = float(self.link_function.of(loss.weights @ loss.y))
+        return level if loss.offset is None else _best_shift(loss, loss.offset[loss.weights > 0], level)
 
     def derivatives(self, loss: Loss, etas: Floats) -> Derivatives:
-        """Half the weighted deviance, with its derivatives. `etas` includes the offset and may be overwritten."""
-        assert self.formula is not None
-        result = Derivatives(np.empty(len(etas)), np.empty_like(etas), np.empty(etas.shape[1]))
-        losses.evaluate(self.formula, loss.y, loss.constants, loss.weights, etas, *result)
-        return result
+        """Half the weighted deviance, with its derivatives. `etas` includes the offset and may be overwritten.
+
+        The loss is infinite where a mean is out of range.
+        """
+        if (formula := self.formula) is not None:
+            result = Derivatives(np.empty(len(etas)), np.empty_like(etas), np.empty(etas.shape[1]))
+            losses.evaluate(formula, loss.y, loss.constants, loss.weights, etas, *result)
+            return result
+        if not loss.weights.all():
+            etas[:, loss.weights == 0] = self.link_function.of(0.5)  # a mean that is in every family's range
+        halves, slopes, curvatures = self.row_losses(loss.y, loss.constants, etas)
+        totals = halves @ loss.weights
+        if self.is_bounded:
+            low, high = self.linear_range
+            totals[(etas.min(axis=1) <= low) | (etas.max(axis=1) >= high)] = np.inf
+        return Derivatives(totals, slopes * loss.weights, curvatures[-1] * loss.weights)
+
+
+@cache
+def _linked(link: str, means: tuple[float, float]) -> list[float]:
+    with np.errstate(divide="ignore"):
+        return LINKS[link].of(np.array(means)).tolist()
+
+
+def _best_shift(loss: Loss, offsets: Floats, level: float) -> float:
+    """Walks downhill from a guess, without leaving the valid intercepts, until it has passed the best."""
+
+    def slope(intercept: float) -> float:
+        return float(loss.at(np.full((1, len(loss.y)), intercept)).slopes.sum())
+
+    low, high = np.subtract(loss.family.linear_range, (offsets.min(), offsets.max()))
+    if not low < high:
+        raise InputError(f"the offsets span more than the {loss.family.link} link allows for {loss.family.name} means")
+    guesses = level - offsets.mean(), level - offsets.min(), level - offsets.max(), (low + high) / 2
+    here = next(guess for guess in guesses if low < guess < high)
+    stride, direction = np.ptp(offsets) / 4 + 1e-3 * abs(level) or 1.0, -np.sign(slope(here))
+    for _ in range(40):
+        there = np.clip(here + direction * stride, (here + low) / 2, (here + high) / 2)
+        if direction * slope(there) >= 0:
+            return float(
+                scipy.optimize.brentq(slope, here, there, xtol=1e-15 * stride, maxiter=2000) if direction else here
+            )
+        here, stride = there, 2 * stride
+    return float(here)  # the best is at the edge
 
 
 @dataclass(frozen=True)

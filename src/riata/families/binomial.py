@@ -1,8 +1,10 @@
-"""Logistic regression."""
+"""Two classes, or counts of successes and failures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import scipy
 
 from riata import checks
 from riata.arrays import Array, Floats
@@ -13,9 +15,19 @@ from riata.kernels import losses
 
 @dataclass(frozen=True)
 class Binomial(Family):
+    link: str = field(default="logit", kw_only=True)
+
     name = "binomial"
-    link = "logit"
-    formula = losses.LOGISTIC
+    links = ("logit", "probit", "cloglog", "log", "identity")
+    allows_firth = True
+
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @property
+    def formula(self) -> int | None:
+        return losses.LOGISTIC if self.link == "logit" else None
 
     def encode(self, y: object) -> Response:
         values = checks.array(y, "y")
@@ -27,36 +39,68 @@ class Binomial(Family):
         if len(classes) > 2:
             raise InputError(
                 f"y has {len(classes):,} labels ({listing(classes.tolist())}), but the binomial family needs two; "
-                "give proportions as two columns, successes and failures"
+                'give proportions as two columns, successes and failures, or use family="quasibinomial"'
             )
         return Response(codes.astype(float), classes=classes)
-
-    def mean(self, eta: Floats) -> Floats:
-        return np.reciprocal(1 + np.exp(np.minimum(-eta, 709)))
-
-    def null_intercept(self, loss: Loss) -> float:
-        log_odds = float(np.log((loss.weights @ loss.y) / (loss.weights @ (1 - loss.y))))
-        if loss.offset is None:
-            return log_odds
-        from scipy.optimize import brentq  # slow to import, and rarely needed
-
-        def slope(intercept: float) -> float:
-            return float(loss.at(np.full((1, len(loss.y)), intercept)).slopes.sum())
-
-        offset = loss.offset[loss.weights > 0]
-        return float(brentq(slope, log_odds - offset.max() - 1, log_odds - offset.min() + 1, xtol=1e-15, maxiter=2000))
 
     def constants(self, y: Floats) -> Floats:
         entropy, mixed = np.zeros(len(y)), np.flatnonzero((y > 0) & (y < 1))
         entropy[mixed] = -y[mixed] * np.log(y[mixed]) - (1 - y[mixed]) * np.log1p(-y[mixed])
         return entropy
 
-    def open_sides(self, y: Floats) -> Floats:
-        return np.subtract(y == 1, y == 0, dtype=float)
+    def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        (success, rise), (failure, fall) = self.link_function.log_mean(eta), self.link_function.log_complement(eta)
+        return -y * success - (1 - y) * failure - constants, -y * rise - (1 - y) * fall, -rise * fall
+
+    def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
+        if trials is None:
+            return np.zeros(len(y))
+        ways = -np.log1p(trials) - scipy.special.betaln(1 + y * trials, 1 + (1 - y) * trials)
+        return ways - trials * self.constants(y)
+
+    def excess_kurtosis(self, eta: Floats) -> Floats:
+        mean = self.link_function.mean(eta)
+        return 1 / (mean * (1 - mean)) - 6
+
+    def curvature_trend(self, eta: Floats) -> Floats:
+        link = self.link_function
+        return 2 * link.trend(eta) - link.log_mean(eta)[1] - link.log_complement(eta)[1]
+
+    def null_intercept(self, loss: Loss) -> float:
+        if self.link == "logit" and loss.offset is None:  # a share near 1 would lose the digits of its complement
+            return float(np.log((loss.weights @ loss.y) / (loss.weights @ (1 - loss.y))))
+        return super().null_intercept(loss)
 
     def check_estimable(self, loss: Loss, where: str = "") -> None:
         if not (loss.weights @ loss.y > 0 and loss.weights @ (1 - loss.y) > 0):
             raise InputError(f"y has one class only among the rows of positive weight{where}; two are needed")
+
+
+@dataclass(frozen=True)
+class QuasiBinomial(Binomial):
+    name = "quasibinomial"
+    estimates_dispersion = True
+    allows_firth = False
+
+    @property
+    def title(self) -> str:
+        return "Quasi-binomial"
+
+    def encode(self, y: object) -> Response:
+        values = checks.array(y, "y")
+        if not are_proportions(values):
+            return super().encode(values)
+        return Response(checks.vector(values, "y"), classes=np.arange(2))
+
+    def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
+        return np.full(len(y), np.nan)
+
+
+def are_proportions(values: Array) -> bool:
+    """Whether y is one column of numbers from 0 to 1, with some strictly between."""
+    if values.dtype.kind != "f" or values.shape[1:] not in ((), (1,)) or not values.size:
+        return False
+    return bool(values.min() >= 0 and values.max() <= 1 and ((values > 0) & (values < 1)).any())
 
 
 def _from_counts(counts: Array) -> Response:

@@ -1,6 +1,8 @@
-"""Least squares."""
+"""Least squares, and its non-linear forms."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,21 +13,38 @@ from riata.families.base import Derivatives, Family, Loss, Response
 
 @dataclass(frozen=True)
 class Gaussian(Family):
+    link: str = field(default="identity", kw_only=True)
+
     name = "gaussian"
-    link = "identity"
     error_name = "mean squared error"
-    is_least_squares = True
+    estimates_dispersion = True
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.link == "identity"
+
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return -math.inf if self.is_least_squares else 0.0, math.inf
 
     def encode(self, y: object) -> Response:
         return Response(checks.vector(y, "y", hint='; for two classes, use family="binomial"'))
 
-    def mean(self, eta: Floats) -> Floats:
-        return eta
+    def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        error, slope = self.link_function.mean(eta) - y, self.link_function.slope(eta)
+        return error * error / 2, error * slope, slope * slope
+
+    def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
+        return np.broadcast_to(-np.log(2 * np.pi * dispersions) / 2, y.shape)
 
     def null_intercept(self, loss: Loss) -> float:
+        if not self.is_least_squares:
+            return super().null_intercept(loss)
         return float(loss.weights @ (loss.y if loss.offset is None else loss.y - loss.offset))
 
     def derivatives(self, loss: Loss, etas: Floats) -> Derivatives:
+        if not self.is_least_squares:
+            return super().derivatives(loss, etas)
         etas -= loss.y
         slopes = etas * loss.weights
         return Derivatives(np.vecdot(slopes, etas) / 2, slopes, loss.weights)

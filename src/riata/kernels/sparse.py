@@ -73,3 +73,31 @@ def products(X: Compressed, first: int, last: int, table: Floats, factors: Float
         combine_rows(X.values[start:], X.rows[start:], X.starts[j + 1] - start, table, work)
         for k in range(len(out)):
             out[k, np.uint64(j)] = work[k] * factors[np.uint64(j)]
+
+
+@kernel
+def add_outer_products(rows: Compressed, weights: Floats, sums: Floats, out: Floats) -> None:
+    """Adds weights[i] · x to `sums`, and times xᵀ to `out`'s upper triangle, for each sorted x among `rows`."""
+    for i in range(len(weights)):
+        places, values = rows.rows[rows.starts[i] : rows.starts[i + 1]], rows.values[rows.starts[i] :]
+        for s in range(len(places)):
+            target, weighted = out[places[s]], weights[i] * values[s]
+            sums[places[s]] += weighted
+            for t in range(np.uint64(s), np.uint64(len(places))):
+                target[places[t]] += weighted * values[t]
+
+
+@kernel
+def quadratic_forms(rows: Compressed, matrix: Floats, forms: Floats, sizes: Floats) -> None:
+    """(1, x)ᵀ·matrix·(1, x) for each x among `rows`, and the sum of its diagonal terms."""
+    for i in range(len(forms)):
+        places, values = rows.rows[rows.starts[i] : rows.starts[i + 1]], rows.values[rows.starts[i] :]
+        form = size = matrix[0, 0]
+        for s in range(len(places)):
+            source = matrix[1 + places[s], 1:]
+            total = 2 * matrix[0, 1 + places[s]]
+            for t in range(len(places)):
+                total += source[places[t]] * values[t]
+            form += total * values[s]
+            size += source[places[s]] * values[s] ** 2
+        forms[i], sizes[i] = form, size

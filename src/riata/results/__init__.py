@@ -4,6 +4,7 @@ from riata.results.cv import CV, Curve
 from riata.results.model import Model
 from riata.results.path import Path
 from riata.results.schema import Schema
+from riata.results.table import Report, Table
 from riata.results.text import Summary
 
-__all__ = ["CV", "Curve", "Model", "Path", "Schema", "Summary"]
+__all__ = ["CV", "Curve", "Model", "Path", "Report", "Schema", "Summary", "Table"]

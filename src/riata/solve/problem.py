@@ -14,6 +14,7 @@ from riata.kernels.penalty import UNIT
 from riata.lazy import lazy
 from riata.penalties import ElasticNet
 from riata.solve.batch import Batch
+from riata.solve.likelihood import evaluate
 from riata.solve.sample import Sample
 
 # Fits aim this far below `tol`, because the distance to the optimum is estimated with an outdated Hessian.
@@ -139,19 +140,8 @@ class Subproblem:
             return Evaluation(
                 np.maximum(np.vecdot(products[:, :-1], points) - products[:, -1], 0) / 2, products[:, :-1]
             )
-        columns, loss = self.columns, self.sample.loss
-        slopes = np.empty((len(points), columns.n_rows)) if keep_slopes else None
-
-        def of_rows(rows: slice) -> Floats:
-            block, out = columns.read(rows), np.empty((len(points), 1 + self.width))
-            found = loss.rows(rows).at(block.times(points))
-            out[:, 0], out[:, 1:] = found.losses, block.transposed_times(found.slopes)
-            if slopes is not None:
-                slopes[:, rows] = found.slopes
-            return out
-
-        total = self.sample.workers.sum(of_rows, columns.parts(), points.nbytes)
-        return Evaluation(total[:, 0], np.ascontiguousarray(total[:, 1:]), slopes)
+        slopes = np.empty((len(points), self.columns.n_rows)) if keep_slopes else None
+        return Evaluation(*evaluate(self.columns, self.sample.loss, points, self.columns.parts(), slopes), slopes)
 
     def hessian(self, point: Floats) -> Floats:
         return self.columns.gram(self.sample.loss.at(self.columns.times(point[None])).curvatures)

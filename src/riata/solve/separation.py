@@ -6,87 +6,141 @@ ever, and some row strictly. A linear programme finds such a direction, but runs
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
+import scipy
 from scipy import sparse
 
-from riata.arrays import Floats, Indices
+from riata.arrays import Flags, Floats, Indices
 from riata.design.columns import SAFE_SHIFT
 from riata.errors import SeparationError, listing
-from riata.kernels.penalty import LOWER, UPPER
-from riata.solve.problem import Subproblem
+from riata.lazy import lazy
+from riata.solve.likelihood import Likelihood, Position
+from riata.solve.sample import Sample
+from riata.solve.scoring import Iteration, creeps
 
-_FLAT = 1e-7  # as a share of the null model's curvature; a converged fit is far flatter along a separating direction
-_MOST_DIRECTIONS = 10
+_MOST_DIRECTIONS = 50
 _ROWS_PER_ROUND = 300
+_SMALL = 1e-4  # a larger decrement also falls slowly on the way to a strong, finite effect
 
 
-def require_existence(sub: Subproblem, point: Floats, converged: bool) -> float:
-    """Raises `SeparationError` unless the loss on `sub` has a minimum. `point` is where the fit stopped.
+class ExistenceWatch:
+    """Follows Fisher scoring until it has proved that the estimate exists, or gives cause for the programme.
 
-    Returns the least curvature there, over the coefficients inside their bounds, as a share of the null model's.
+    A full step makes the linearised slopes orthogonal to every column. If they still have their signs on the rows
+    with an open side, no separating direction can exist (Stiemke's lemma).
     """
-    sample, flattest = sub.sample, 1.0
-    if sample.family.is_least_squares:
-        return flattest
-    sides = sample.family.open_sides(sample.loss.y) * (sample.loss.weights > 0)
-    suspects = sub.terms[:, LOWER] < sub.terms[:, UPPER]
-    if converged:
-        hessian, inside = (
-            sub.hessian(point) / sample.curvature,
-            (sub.terms[:, LOWER] < point) & (point < sub.terms[:, UPPER]),
-        )
-        curvatures, directions = np.linalg.eigh(hessian[np.ix_(suspects, suspects)])
-        if curvatures.min(initial=1) < _FLAT:
-            flattest = np.linalg.eigvalsh(hessian[np.ix_(inside, inside)]).min(initial=1)
-        suspects[suspects] = np.abs(directions[:, curvatures < _FLAT]).sum(axis=1) > 1e-5
-    positions, found = suspects[1:].nonzero()[0], list[int]()
-    for _ in range(_MOST_DIRECTIONS):
-        if not len(positions) or not sides.any() or not len(involved := _separating(sub, positions, sides)):
-            break
-        found += sub.index[involved].tolist()
-        positions = np.setdiff1d(positions, involved)
-    if found:
-        names = [sample.names[j] for j in sorted(found)]
-        raise SeparationError(
-            f"no finite estimate exists: the unpenalised columns {listing(names)} predict some outcomes perfectly "
-            "(separation). Penalise them (lam and their penalty_factor above 0), bound them, or drop or merge them",
-            names,
-        )
-    return flattest
+
+    def __init__(self, sample: Sample, likelihood: Likelihood) -> None:
+        self._sample, self._likelihood, self._is_settled = sample, likelihood, False
+
+    def __call__(self, position: Position, step: Floats | None, history: list[Iteration], is_last: bool) -> None:
+        is_creeping = len(history) >= 6 and creeps(history, 2) and history[-1].decrement < _SMALL * history[0].loss
+        if self._is_settled or not (is_last or is_creeping):
+            return
+        self._is_settled = True
+        if self._is_proved(position, step, history):
+            return
+        columns = self._likelihood.columns
+        free = np.isin(np.arange(columns.width), self._likelihood.basis.plain)
+        search = Search(self._sample, columns.index, free, free)
+        # The step points along the separating directions, so the columns that it moves are tried first.
+        moving = free if step is None else np.abs(step) > 1e-3 * np.abs(step[1:]).max(initial=0)
+        search.require_none(moving & free)
+        if (free & ~moving)[1:].any():
+            search.require_none(free)
+
+    def _is_proved(self, position: Position, step: Floats | None, history: list[Iteration]) -> bool:
+        is_open = open_sides(self._sample) != 0
+        if step is None or position.information is None:
+            return not is_open.any()
+        # No row's slope changes by more than the root of the decrement times its curvature.
+        bound = 4 * history[-1].decrement + 1e-24 * history[0].loss
+        if not (is_open & ~(position.slopes**2 > bound * position.curvatures)).any():
+            return True
+        if len(position.information.basis.mixed):  # rounding may then be all that moves the rows in question
+            return False
+        changes = position.curvatures * self._likelihood.columns.times(step[None])[0]
+        return not (is_open & ~(np.abs(changes) <= np.abs(position.slopes) / 2)).any()
 
 
-def _separating(sub: Subproblem, positions: Indices, sides: Floats) -> Indices:
-    """Those of `positions` in the separating direction of least L1 norm. Rows are added as they are violated."""
-    from scipy.optimize import linprog  # slow to import, and rarely needed
+def open_sides(sample: Sample) -> Floats:
+    return sample.family.open_sides(sample.loss.y) * (sample.loss.weights > 0)
 
-    sample, index = sub.sample, sub.index[positions]
-    centre, scale = sample.centre[index], sample.scale[index]
-    centre = np.where(np.abs(centre) > SAFE_SHIFT * scale, centre, 0)  # zeros keep the programme sparse
-    columns = sample.design.columns(index, centre, scale)
-    terms = sub.terms[np.append(0, 1 + positions)]
-    # The variables are the direction's positive and negative parts. A bound shuts its side.
-    bounds = [(0, None if np.isinf(limit) else 0) for limit in np.concatenate([terms[:, UPPER], terms[:, LOWER]])]
-    costs = np.tile(np.arange(columns.width) > 0, 2) + 1e-6
-    constraints = sparse.csr_array(columns.transposed_times(sides[None]))
-    closed, included = (sides == 0) & (sample.loss.weights > 0), np.zeros(len(sides), bool)
-    while True:
-        sample.workers.checkpoint()
-        least = np.append(np.sqrt(len(sides)), np.zeros(constraints.shape[0] - 1))
-        answer = linprog(costs, sparse.hstack([-constraints, constraints]), -least, bounds=bounds)
-        if answer.x is None:
-            return positions[:0]
-        direction = answer.x[: columns.width] - answer.x[columns.width :]
-        direction[np.abs(direction) < 1e-12 * np.abs(direction).max()] = 0
-        moves = columns.times(direction[None])[0]
-        wrong = np.where(closed, np.abs(moves), -sides * moves) * ~included
-        worst = np.argsort(-wrong)[: max(_ROWS_PER_ROUND, columns.width)]
-        if wrong[worst[0]] <= 1e-13 * (sides * moves).max():
-            # The solver's tolerance would let one huge entry pass for separation, so each row is held to its size.
-            if (constraints @ direction < -1e-6 * (abs(constraints) @ np.abs(direction))).any():
+
+@dataclass
+class Search:
+    """Looks for separating directions among the intercept and the columns `index`."""
+
+    sample: Sample
+    index: Indices
+    may_rise: Flags
+    may_fall: Flags
+
+    @lazy
+    def _sides(self) -> Floats:
+        return open_sides(self.sample)
+
+    def require_none(self, suspects: Flags) -> None:
+        """Raises `SeparationError`, naming enough of the `suspects` that the others do not separate."""
+        positions, found = suspects[1:].nonzero()[0], list[int]()
+        for _ in range(_MOST_DIRECTIONS):
+            if not len(positions) or not self._sides.any() or not len(involved := self._fewest(positions)):
+                break
+            found += self.index[involved].tolist()
+            positions = np.setdiff1d(positions, involved)
+        if found:
+            names = [self.sample.names[j] for j in sorted(found)]
+            raise SeparationError(
+                f"no finite estimate exists: the unpenalised columns {listing(names)} predict some outcomes perfectly "
+                "(separation). Penalise them (lam and their penalty_factor above 0), bound them, or drop or merge them",
+                names,
+            )
+
+    def _fewest(self, positions: Indices) -> Indices:
+        """The columns of one direction, less the small entries that it can do without."""
+        involved, too_few = self._involved(positions), 0
+        enough = len(involved)
+        while enough - too_few > 1:
+            count = (enough + too_few) // 2
+            enough, too_few = (count, too_few) if len(self._involved(np.sort(involved[:count]))) else (enough, count)
+        return involved[:enough]
+
+    def _involved(self, positions: Indices) -> Indices:
+        """Those of `positions` in the separating direction of least L1 norm, largest first.
+
+        Rows join the programme as they are violated.
+        """
+        sample, index, sides = self.sample, self.index[positions], self._sides
+        centre, scale = sample.centre[index], sample.scale[index]
+        centre = np.where(np.abs(centre) > SAFE_SHIFT * scale, centre, 0)  # zeros keep the programme sparse
+        columns, chosen = sample.design.columns(index, centre, scale), np.append(0, 1 + positions)
+        # The variables are the direction's positive and negative parts.
+        bounds = [(0, None if is_open else 0) for is_open in np.append(self.may_rise[chosen], self.may_fall[chosen])]
+        costs = np.tile(np.arange(columns.width) > 0, 2) + 1e-6
+        constraints = sparse.csr_array(columns.transposed_times(sides[None]))
+        closed, included = (sides == 0) & (sample.loss.weights > 0), np.zeros(len(sides), bool)
+        count = min(max(_ROWS_PER_ROUND, columns.width), len(sides))
+        while True:
+            sample.workers.checkpoint()
+            least = np.append(np.sqrt(len(sides)), np.zeros(constraints.shape[0] - 1))
+            answer = scipy.optimize.linprog(costs, sparse.hstack([-constraints, constraints]), -least, bounds=bounds)
+            if answer.x is None:
                 return positions[:0]
-            return positions[np.abs(direction[1:]) > 1e-7 * np.abs(direction[1:]).max()]
-        worst = np.sort(worst[wrong[worst] > 0])
-        included[worst] = True
-        rows = sample.design.columns(index, centre, scale, rows=worst).all_rows().transposed().T
-        facing = np.vstack([rows * np.where(closed, 1, sides)[worst, None], -rows[closed[worst]]])
-        constraints = sparse.vstack([constraints, sparse.csr_array(facing)], format="csr")
+            direction = answer.x[: columns.width] - answer.x[columns.width :]
+            direction[np.abs(direction) < 1e-12 * np.abs(direction).max()] = 0
+            moves = columns.times(direction[None])[0]
+            wrong = np.where(closed, np.abs(moves), -sides * moves) * ~included
+            if wrong.max() <= 1e-13 * (sides * moves).max():
+                # The solver's tolerance would let one huge entry pass for separation, so each row is held to its size.
+                if (constraints @ direction < -1e-6 * (abs(constraints) @ np.abs(direction))).any():
+                    return positions[:0]
+                sizes = np.abs(direction[1:])
+                return positions[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1e-7 * sizes.max())]]
+            worst = np.flatnonzero(wrong > 0)
+            worst = np.sort(worst[np.argsort(-wrong[worst], kind="stable")[:count]])
+            included[worst] = True
+            rows = sample.design.columns(index, centre, scale, rows=worst).all_rows().transposed().T
+            facing = np.vstack([rows * np.where(closed, 1, sides)[worst, None], -rows[closed[worst]]])
+            constraints = sparse.vstack([constraints, sparse.csr_array(facing)], format="csr")

@@ -6,32 +6,24 @@ Only here can the solution fail to be unique (aliasing) or to exist (separation)
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from riata.arrays import Flags, Floats, Indices, spans
+from riata.arrays import Flags, Floats, Indices
 from riata.errors import InputError
+from riata.kernels.penalty import LOWER, UPPER
 from riata.solve.batch import Batch
 from riata.solve.choice import LARGEST_GRAM, Chooser
+from riata.solve.maximum_likelihood import estimate, find_rank
 from riata.solve.methods import History
 from riata.solve.problem import Problem, Subproblem
-from riata.solve.separation import require_existence
+from riata.solve.scoring import TOL
+from riata.solve.separation import Search
 
 _WELL_CONDITIONED = 1e-4  # the least share of a column's variance that those before it leave unexplained
-_ALIASED = 1e-10  # the same, for its deviation
-_MOST_QR_FLOPS = 2e11
-_RESOLVED = 1e-13
-
-
-class _Rank(NamedTuple):
-    dependent: Flags
-    """Which of the intercept and the columns add nothing to those before."""
-    triangle: Floats | None = None
-    """R from a QR decomposition of them and y, if it took one to tell."""
-    weakest: float = 1.0
-    """The least that any other adds, as a share of its deviation."""
+_RESOLVED = 1e-13  # the same, at which a Gram matrix sees only its rounding errors
+_FLAT = 1e-7  # as a share of the null model's curvature; a converged fit is far flatter along a separating direction
 
 
 def fit_unpenalised(problem: Problem, free: Flags) -> tuple[Batch, Indices]:
@@ -47,24 +39,29 @@ def fit_unpenalised(problem: Problem, free: Flags) -> tuple[Batch, Indices]:
     if not len(index):
         return Batch(zero, index, points, np.full(1, sample.null_loss), zero, converged), index
     problem = replace(problem.pinning(~free), tol=min(problem.tol, 1e-12))
-    sub, rank = Subproblem(problem, index), _Rank(np.zeros(1 + len(index), bool))
+    sub, positions = Subproblem(problem, index), np.flatnonzero(np.append(sample.fit_intercept, ~sample.inert[index]))
     _require_feasible(sub)
-    if sub.width <= LARGEST_GRAM:
-        rank = _find_rank(sub)
-    aliased = index[rank.dependent[1:] & unbounded[index]]
+    # Scoring cannot keep bounds, and the path's own methods need no pass over the rows for easy least squares.
+    is_easy = sub.width > LARGEST_GRAM or (
+        (sample.family.is_least_squares or others.any()) and _weakest(sub, positions) > _WELL_CONDITIONED
+    )
+    if not is_easy and not others.any():
+        solution, rank = estimate(sample, sub.columns, np.ones(len(index), bool), TOL)
+        losses, converged = np.array([solution.position.loss]), np.array([solution.converged])
+        return Batch(zero, index, solution.point[None], losses, zero, converged), np.delete(index, _columns(rank.kept))
+    kept = positions if is_easy else find_rank(sample, sub.columns, positions).kept
+    dependent = np.delete(index, _columns(kept))
+    aliased, is_resolved = dependent[unbounded[dependent]], is_easy or _weakest(sub, kept) > _RESOLVED
     sub = Subproblem(problem.pinning(aliased), index, replacing=sub)
-    if rank.triangle is not None and sample.family.is_least_squares and not others.any():
-        rotation, reduced = np.linalg.qr(rank.triangle[:, :-1][:, ~rank.dependent])
-        points[0] = 0
-        points[0, ~rank.dependent] = linalg.solve_triangular(reduced, rank.triangle[:, -1] @ rotation)
-    else:
-        history = History(np.zeros(2), np.repeat(points, 2, axis=0))
-        points, converged, _ = Chooser(problem, prefer_exact=True).solve(sub, zero, history)
-        flattest = require_existence(sub, points[0], bool(converged[0]))
-        # A Gram matrix squares these, and cannot see a direction that is flatter than its rounding errors.
-        is_redundant = rank.dependent[1:].sum() > len(aliased)
-        converged &= rank.weakest**2 > _RESOLVED and (is_redundant or flattest > _RESOLVED)
-    return Batch(zero, index, points, sub.evaluate(points).losses, zero, converged), np.sort(aliased)
+    history = History(np.zeros(2), np.repeat(points, 2, axis=0))
+    points, converged, _ = Chooser(problem, prefer_exact=True).solve(sub, zero, history)
+    flattest = _require_existence(sub, points[0], bool(converged[0]))
+    converged &= is_resolved and (len(dependent) > len(aliased) or flattest > _RESOLVED)
+    return Batch(zero, index, points, sub.evaluate(points).losses, zero, converged), aliased
+
+
+def _columns(positions: Indices) -> Indices:
+    return positions[positions > 0] - 1
 
 
 def _require_feasible(sub: Subproblem) -> None:
@@ -76,42 +73,25 @@ def _require_feasible(sub: Subproblem) -> None:
         )
 
 
-def _find_rank(sub: Subproblem) -> _Rank:
-    sample = sub.sample
-    first = int(not sample.fit_intercept)
-    dependent, gram = np.arange(sub.width) < first, sub.gram()
-    factor, failed = linalg.lapack.dpotrf(gram[first:, first:])
-    if not failed and factor.diagonal().min() ** 2 > _WELL_CONDITIONED:
-        return _Rank(dependent)
-    if 2.0 * sample.design.n_rows * sub.width**2 > _MOST_QR_FLOPS:
-        if sub.problem.penalty.bounded.any():  # pivoting would not keep the unbounded columns first
-            return _Rank(dependent)
-        _, order, rank, _ = linalg.lapack.dpstrf(gram[1:, 1:], tol=1e-11)
-        dependent[order[rank:]] = True  # LAPACK counts from 1, which skips the intercept
-        return _Rank(dependent)
-    triangle = _triangle(sub)
-    # Rounding in the user's own numbers is relative to their size, not to their spread.
-    floor = max(_ALIASED, 1e-15 * np.abs(sample.centre / sample.scale)[sub.index].max())
-    basis, rank, weakest = np.empty((len(triangle), len(triangle))), 0, 1.0
-    for j in range(first, sub.width):
-        rest = triangle[:, j]
-        for _ in range(2):  # one pass of Gram-Schmidt leaves too much behind
-            rest = rest - (basis[:rank] @ rest) @ basis[:rank]
-        length = np.linalg.norm(rest)
-        dependent[j] = length <= floor or rank == len(basis)
-        if not dependent[j]:
-            basis[rank], rank, weakest = rest / length, rank + 1, min(weakest, float(length))
-    return _Rank(dependent, triangle, weakest)
+def _weakest(sub: Subproblem, positions: Indices) -> float:
+    factor, failed = linalg.lapack.dpotrf(sub.gram()[np.ix_(positions, positions)])
+    return 0.0 if failed else float(factor.diagonal().min(initial=1)) ** 2
 
 
-def _triangle(sub: Subproblem) -> Floats:
-    """R from the QR decomposition of the weighted columns and y, a block of rows at a time."""
-    sample, loss = sub.sample, sub.sample.loss
-    triangle: Any = np.empty((0, sub.width + 1))
-    used = loss.weights.nonzero()[0]
-    for part in spans(len(used), max((1 << 20) // sub.width, 2 * sub.width)):
-        sample.workers.checkpoint()
-        rows = used[part]
-        block = np.vstack([sample.columns(sub.index, rows=rows).all_rows().transposed(), loss.y[rows]])
-        triangle = np.linalg.qr(np.vstack([triangle, (block * np.sqrt(loss.weights[rows])).T]), mode="r")
-    return triangle
+def _require_existence(sub: Subproblem, point: Floats, converged: bool) -> float:
+    """Raises `SeparationError` unless the loss has a minimum within the bounds. `point` is where the fit stopped.
+
+    Returns the least curvature there, over the coefficients inside their bounds, as a share of the null model's.
+    """
+    sample, flattest, lower, upper = sub.sample, 1.0, sub.terms[:, LOWER], sub.terms[:, UPPER]
+    if sample.family.is_least_squares:
+        return flattest
+    suspects = lower < upper
+    if converged:
+        hessian, inside = sub.hessian(point) / sample.curvature, (lower < point) & (point < upper)
+        curvatures, directions = np.linalg.eigh(hessian[np.ix_(suspects, suspects)])
+        if curvatures.min(initial=1) < _FLAT:
+            flattest = np.linalg.eigvalsh(hessian[np.ix_(inside, inside)]).min(initial=1)
+        suspects[suspects] = np.abs(directions[:, curvatures < _FLAT]).sum(axis=1) > 1e-5
+    Search(sample, sub.index, np.isinf(upper), np.isinf(lower)).require_none(suspects)
+    return flattest

@@ -1,0 +1,228 @@
+"""From `fit_glm`'s arguments to its result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riata import checks, families, tables
+from riata.arrays import EPSILON
+from riata.design import Design
+from riata.errors import InputError, SeparationError, listing
+from riata.families import Family, NegativeBinomial
+from riata.inference import covariance, existence
+from riata.inference.covariance import Covariance
+from riata.inference.diagnoses import Findings
+from riata.inference.glm import GLM
+from riata.inference.residuals import squared_pearson
+from riata.inference.rows import Estimate, Evaluated, Rows
+from riata.inputs import checked_sample, run_on
+from riata.names import column_names
+from riata.options import Options
+from riata.progress import Progress
+from riata.results import Schema, Table
+from riata.solve import Rank, Sample, Solution, estimate
+from riata.tables import Layout
+
+MOST_COLUMNS = 10_000
+_ADVICE = "fit_cv fits any number with a penalty"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that only `fit_glm` has."""
+
+    covariance: str
+    clusters: Any
+    weight_kind: str | None
+    firth: bool
+    tol: float
+
+    @classmethod
+    def check(cls, kind: Any, clusters: object, weight_kind: Any, firth: object, tol: object) -> Request:
+        if not isinstance(kind, str) or kind not in covariance.KINDS:
+            raise InputError(
+                f"covariance must be one of {listing(covariance.KINDS)}, not {kind!r}; "
+                "clusters= gives the clustered one"
+            )
+        if clusters is not None and kind in ("HC2", "HC3"):
+            raise InputError(f'with clusters, covariance can be "HC0" or "HC1", not {kind!r}')
+        if weight_kind is not None and not (isinstance(weight_kind, str) and weight_kind in ("frequency", "precision")):
+            raise InputError(f'weight_kind must be "frequency" or "precision", not {weight_kind!r}')
+        return cls(kind, clusters, weight_kind, checks.flag(firth, "firth"), checks.number(tol, "tol", 1e-30, 0.1))
+
+
+def fit(X: object, y: object, formula: str | None, request: Request, options: Options) -> GLM:
+    family = families.resolve(options.family, options.link)
+    if request.firth and not existence.allows_firth(family):
+        raise InputError(
+            "firth=True is for the binomial family with the logit, probit or cloglog link, and the poisson family "
+            f"with the log link; not for {family.name} with the {family.link} link"
+        )
+    given = {"y": y, "clusters": request.clusters} | {
+        key: getattr(options, key) for key in ("weights", "offset", "exposure")
+    }
+    tables.require_aligned({"X": X, **given})
+    if isinstance(X, str) or (isinstance(y, str) and " ~ " in y):
+        raise InputError('the data comes first, and a formula goes by name: fit_glm(table, formula="y ~ a + b")')
+    source, layout = X, None
+    if tables.is_table(X):
+        if options.feature_names is not None:
+            raise InputError("a table has its own names, so it takes no feature_names")
+        with np.errstate(all="ignore"):
+            layout, source, X, given = tables.bind(X, formula, given, options.fit_intercept, MOST_COLUMNS)
+    elif formula is not None:
+        raise InputError("a formula needs a table, such as a pandas or Polars data frame, as X")
+
+    def job(design: Design) -> GLM:
+        if design.n_columns > MOST_COLUMNS:
+            raise InputError(f"X has {design.n_columns:,} columns, and fit_glm's limit is {MOST_COLUMNS:,}; {_ADVICE}")
+        rows = Rows.check(source, design.n_rows, family, given, request.weight_kind)
+        rows = replace(rows, n_jobs=options.n_jobs, progress=options.progress)
+        names = layout.encoding.column_names() if layout else column_names(options.feature_names, design.n_columns)
+        sample = checked_sample(
+            design, rows.outcomes.loss, names, layout.has_intercept if layout else options.fit_intercept
+        )
+        schema = Schema(
+            family,
+            names,
+            sample.deviation,
+            rows.outcomes.classes,
+            design.n_rows,
+            options.offset is not None,
+            options.exposure is not None,
+            (),
+            layout,
+        )
+        codes = None if given["clusters"] is None else covariance.cluster_codes(given["clusters"], sample.loss.weights)
+        solution, rank = _solve(sample, rows, layout, request)
+        return _result(_evaluated(sample, rows, solution, rank), solution, schema, replace(request, clusters=codes))
+
+    return run_on(X, options.n_jobs, job, may_be_empty=True)
+
+
+def _solve(sample: Sample, rows: Rows, layout: Layout | None, request: Request) -> tuple[Solution, Rank]:
+    count = int(np.count_nonzero(~sample.inert)) + sample.fit_intercept
+    if count > sample.n_used:
+        raise InputError(f"{count:,} coefficients cannot be estimated from {sample.n_used:,} distinct rows; {_ADVICE}")
+    if sample.design.is_sparse and layout is not None and not request.firth:
+        existence.require_mixed_levels(sample, rows.frame, layout.encoding)
+    columns, firth_weight = sample.columns(np.arange(len(sample.names))), request.firth / rows.outcomes.total_weight
+    try:
+        return estimate(sample, columns, np.ones(len(sample.names), bool), request.tol, firth_weight=firth_weight)
+    except SeparationError as error:
+        levels = existence.pure_levels(sample, rows.frame, layout.encoding) if layout else []
+        raise existence.explained(error.columns, levels, sample.family) from None
+
+
+def _evaluated(sample: Sample, rows: Rows, solution: Solution, rank: Rank) -> Evaluated:
+    likelihood, position = solution.likelihood, solution.position
+    blur = 1e-9 * position.loss + sum(iteration.decrement for iteration in solution.history[-1:])
+    if solution.information is not None:
+        blur += likelihood.rounding(position, solution.information)[1]
+    constant = np.eye(0, len(solution.point))
+    if len(inert := sample.inert.nonzero()[0]):
+        constant = np.zeros((len(inert), len(solution.point)))
+        constant[np.arange(len(inert)), 1 + inert] = 1
+    found = Estimate(
+        point=solution.point,
+        centre=sample.centre,
+        scale=sample.scale,
+        has_intercept=sample.fit_intercept,
+        kept=rank.kept,
+        nulls=np.vstack([rank.nulls, constant]),
+        firth_weight=likelihood.firth_weight,
+        loss=position.loss,
+        blur=blur,
+    )
+    return Evaluated(rows, sample, likelihood, position, found, Progress(False))
+
+
+def _result(fit: Evaluated, solution: Solution, schema: Schema, request: Request) -> GLM:
+    sample, family, found, total = fit.sample, fit.family, fit.estimate, fit.total_weight
+    position = replace(fit.likelihood, firth_weight=0).at(found.point) if request.firth else fit.position
+    deviance, null_deviance = 2 * total * max(position.loss, 0), 2 * total * _null_loss(fit)
+    pearson = deviance
+    if not family.is_least_squares:
+        pearson = total * float(squared_pearson(position.slopes, position.curvatures).sum())
+    df_residual = fit.rows.count - len(found.kept)
+    if df_residual < 0:
+        raise InputError(
+            f"the weights add up to {fit.rows.count:g} repeated rows, too few for {len(found.kept):,} coefficients; "
+            'use weight_kind="precision"'
+        )
+    dispersion = 1.0 if not family.estimates_dispersion else pearson / df_residual if df_residual else math.nan
+    estimates = found.in_user_units(found.point)
+    is_aliased = np.ones(len(estimates), bool)
+    is_aliased[found.kept] = False
+    return GLM(
+        coef=estimates[1:],
+        intercept=float(estimates[0]) + sample.y_shift,
+        lam=0.0,
+        l1_ratio=1.0,
+        converged=solution.converged,
+        kkt=_kkt(fit),
+        deviance_ratio=1 - deviance / null_deviance if null_deviance else 0.0,
+        schema=replace(
+            schema, family=family, aliased=tuple(sample.names[j] for j in is_aliased[1:].nonzero()[0].tolist())
+        ),
+        deviance=deviance,
+        null_deviance=null_deviance,
+        pearson=pearson,
+        dispersion=dispersion,
+        n_observations=fit.rows.count,
+        weight_kind=fit.rows.weight_kind,
+        shape_std_error=_shape_std_error(fit, family),
+        history=_history(solution, total),
+        findings=Findings.of(fit, deviance, pearson, df_residual),
+        _estimate=found,
+        _covariance=_covariance(fit, solution, request, dispersion, df_residual),
+        _rows=fit.rows,
+    )
+
+
+def _null_loss(fit: Evaluated) -> float:
+    sample, loss = fit.sample, fit.likelihood.loss
+    null = sample.null_loss
+    if loss.family is not sample.family:  # it has learnt its settings since
+        intercept = loss.family.null_intercept(loss) if sample.fit_intercept else 0.0
+        null = float(loss.at(np.full((1, len(loss.y)), intercept)).losses[0])
+    return null if math.isfinite(null) else math.nan
+
+
+def _kkt(fit: Evaluated) -> float:
+    sample, columns, kept = fit.sample, fit.likelihood.columns, fit.estimate.kept
+    null = np.abs(columns.transposed_times(sample.null_slopes)[0, kept]).max(initial=0)
+    is_measurable = 1e3 * EPSILON * sample.slope < null < math.inf
+    return float(np.abs(fit.position.gradient[kept]).max() / null) if is_measurable else 0.0
+
+
+def _covariance(
+    fit: Evaluated, solution: Solution, request: Request, dispersion: float, df_residual: float
+) -> Covariance:
+    if solution.information is None:
+        return Covariance(np.full((1, len(solution.point)), np.nan), "model", math.inf)
+    if request.clusters is not None:
+        return covariance.of_clusters(fit, request.clusters, request.covariance, df_residual)
+    if request.covariance == "model":
+        return covariance.of_model(fit, dispersion, df_residual)
+    return covariance.of_rows(fit, request.covariance, df_residual)
+
+
+def _shape_std_error(fit: Evaluated, family: Family) -> float | None:
+    if not (isinstance(family, NegativeBinomial) and family.is_learnt):
+        return None
+    if family.shape == math.inf:
+        return math.nan
+    return float(np.float64(fit.total_weight * family.shape_information(fit.likelihood.loss, fit.eta)) ** -0.5)
+
+
+def _history(solution: Solution, total: float) -> Table:
+    losses, decrements, steps = np.array(solution.history).reshape(-1, 3).T
+    columns = {"deviance": 2 * total * losses, "step": steps, "decrement": total * decrements}
+    labels: Sequence[str] = tuple(map(str, range(len(losses))))
+    return Table("iteration", labels, columns)

@@ -1,0 +1,441 @@
+"""The result of `fit_glm`."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riata import checks, plots, tables
+from riata.arrays import Array, Floats, Indices, read_only
+from riata.design import Design, as_design
+from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
+from riata.families import Family, NegativeBinomial
+from riata.inference import comparison, diagnoses, margins, profile, residuals, summary
+from riata.inference.covariance import Covariance
+from riata.inference.diagnoses import Findings
+from riata.inference.rows import Estimate, Evaluated, Rows
+from riata.inference.significance import Test, critical_value, ratio, two_sided
+from riata.inference.summary import Inspection
+from riata.lazy import lazy
+from riata.results import Model, Report, Table
+from riata.results.schema import Kind
+
+Result = TypeVar("Result")
+Method = Literal["wald", "profile"]
+
+INTERCEPT = "(intercept)"
+_BRIEF_ROWS = 60
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GLM(Model):
+    """A generalised linear model without a penalty.
+
+    It refers to its training rows, for residuals, profiles and refits. A pickled copy has none; see `with_data`.
+    """
+
+    deviance: float
+    null_deviance: float
+    """That of the model with only the intercept, if there is one, and the offset."""
+    pearson: float
+    """The sum of the squared Pearson residuals."""
+    dispersion: float
+    """`pearson` over `df_residual`, or 1 if the family fixes it."""
+    n_observations: float
+    """The rows of positive weight, with their repeats."""
+    weight_kind: str | None
+    shape_std_error: float | None
+    history: Table
+    """For each iteration: the deviance, the share of the full step that led there, and the fall still expected."""
+    findings: Findings
+    _estimate: Estimate
+    _covariance: Covariance
+    _rows: Rows | None
+
+    # The estimates
+
+    @lazy
+    def terms(self) -> tuple[str, ...]:
+        """The names of the `estimates`."""
+        return (INTERCEPT, *self.feature_names)[self._first :]
+
+    @lazy
+    def estimates(self) -> Floats:
+        """The intercept, if there is one, then `coef`."""
+        return read_only(np.append(self.intercept, self.coef)[self._first :])
+
+    @lazy
+    def std_errors(self) -> Floats:
+        """NaN for an aliased column."""
+        return read_only(np.linalg.norm(self._root_in_user_units(), axis=0))
+
+    @property
+    def covariance(self) -> Floats:
+        root = self._root_in_user_units()
+        return root.T @ root
+
+    @property
+    def statistics(self) -> Floats:
+        """Wald's z, or t if the dispersion is estimated or there are clusters."""
+        return ratio(self.estimates, self.std_errors)
+
+    @property
+    def p_values(self) -> Floats:
+        return two_sided(self.statistics, self._covariance.df)
+
+    def conf_int(self, level: float = 0.95, method: Method = "wald", *, terms: Sequence[str] | None = None) -> Floats:
+        """A row of two limits for each estimate, or for those named in `terms`.
+
+        "profile" inverts the likelihood-ratio test. It takes longer, and is more accurate in small samples.
+        """
+        critical, chosen = critical_value(level, self._covariance.df), self._chosen(terms)
+        if method not in ("wald", "profile"):
+            raise InputError(f'method must be "wald" or "profile", not {method!r}')
+        limits = self.estimates[chosen, None] + critical * self.std_errors[chosen, None] * [-1, 1]
+        if method == "wald":
+            return limits
+        self._require_likelihood("profile intervals")
+        if not self.schema.family.is_least_squares and (varies := self.std_errors[chosen] > 0).any():
+            functionals = self._estimate.functionals(chosen[varies] + self._first)
+            drop = critical**2 * self.dispersion / 2
+            limits[varies] = self._on_rows(lambda fit: profile.limits(fit, functionals, drop / fit.total_weight))
+            if lost := [self.terms[j] for j in chosen[varies & np.isnan(limits).any(axis=1)]]:
+                message = f"a profile limit was not found for {listing(lost)}; it may be infinite, or at an edge"
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return limits
+
+    def ratios(self, level: float = 0.95, method: Method | None = None) -> Table:
+        """Odds ratios under the logit link, rate ratios under the log, and hazard ratios under the cloglog.
+
+        The intercept's row is the baseline. Intervals are Wald's by default, and profile ones for Firth's fit.
+        """
+        if (name := summary.ratio_name(self.schema.family)) is None:
+            raise InputError(f"under the {self.link} link, coefficients are not ratios; see marginal_effects()")
+        limits = self.conf_int(
+            level, method or ("profile" if self.firth and not self._covariance.is_robust else "wald")
+        )
+        return Table("term", self.terms, summary.ratio_columns(name, self._identified, limits))
+
+    def marginal_effects(self, level: float = 0.95) -> Table:
+        """The average change in the mean: per unit of each number, and for each level against its reference."""
+        layout, critical = self.schema.layout, critical_value(level, self._covariance.df)
+        effects = self._on_rows(
+            lambda fit: list(margins.of_variables(fit, layout.encoding) if layout else margins.of_columns(fit))
+        )
+        gradients = np.array([effect.gradient for effect in effects]).reshape(-1, len(self._estimate.point))
+        is_known = self._estimate.is_estimable(gradients)
+        values = np.where(is_known, [effect.value for effect in effects], np.nan)
+        errors = np.where(is_known, self._covariance.std_errors(gradients), np.nan)
+        columns = summary.wald_columns("effect", values, errors, self._covariance.df)
+        columns |= {"lower": values - critical * errors, "upper": values + critical * errors}
+        note = "" if is_known.all() else "An effect is missing if it depends on an aliased column, or has steps."
+        return Table("variable", tuple(effect.name for effect in effects), columns, note)
+
+    # The fit
+
+    @property
+    def link(self) -> str:
+        return self.schema.family.link
+
+    @property
+    def firth(self) -> bool:
+        return bool(self._estimate.firth_weight)
+
+    @property
+    def shape(self) -> float | None:
+        """The negative binomial's θ, in its variance μ + μ²/θ."""
+        return self.schema.family.shape if isinstance(self.schema.family, NegativeBinomial) else None
+
+    @property
+    def rank(self) -> int:
+        """The number of estimates that are not aliased."""
+        return len(self._estimate.kept)
+
+    @property
+    def df_residual(self) -> float:
+        return self.n_observations - self.rank
+
+    @property
+    def df_null(self) -> float:
+        return self.n_observations - self._estimate.has_intercept
+
+    @lazy
+    def log_likelihood(self) -> float:
+        """NaN for a family without a likelihood, such as the quasi ones."""
+        return self._log_likelihood_at(self.schema.family, self.deviance)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self._n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n_observations) * self._n_parameters - 2 * self.log_likelihood
+
+    # Tests
+
+    def lr_test(self, other: GLM) -> Test:
+        """The likelihood-ratio test against a smaller or larger fit; the F test if the dispersion is estimated."""
+        if not isinstance(other, GLM):
+            raise InputError(f"lr_test compares two results of fit_glm, not a {type(other).__name__}")
+        small, large = sorted((self, other), key=lambda glm: glm._n_parameters)
+        for glm in small, large:
+            glm._require_likelihood("likelihood-ratio tests")
+            if glm.firth:
+                raise InputError("two Firth fits have different penalties; the larger's drop_terms() gives the test")
+        if not small._attached.has_outcomes_of(large._attached):
+            raise InputError(
+                f"the fits are on different rows ({small.schema.n_rows:,} and {large.schema.n_rows:,}), responses or "
+                "weights, so their likelihoods cannot be compared"
+            )
+        family = large.schema.family
+        settings = comparison.extra_settings(small.schema.family, family)
+        targets = small._on_rows(comparison.probes)
+        if not large._on_rows(lambda fit: comparison.spans_all(fit, targets)):
+            raise InputError(
+                "the fits are not nested: the smaller has something that the larger lacks; compare their AIC"
+            )
+        if not (df := large.rank - small.rank + settings):
+            raise InputError("the fits are the same model, so there is nothing to test")
+        test = large._test_against(small.schema.family, small.deviance, df)
+        return (
+            comparison.at_the_edge(test) if settings and not isinstance(small.schema.family, NegativeBinomial) else test
+        )
+
+    def drop_terms(self) -> Table:
+        """Tests each term by dropping it. A term that an interaction contains is not dropped.
+
+        The test is that of `lr_test`; with a robust covariance it is Wald's, and for Firth's fit the penalised one.
+        """
+        spans = [span for span in comparison.term_spans(self.schema) if not span.is_marginal]
+        labels, refits = tuple(span.name for span in spans), {}
+        if self._covariance.is_robust:
+            point, root, df_residual = self._estimate.point, self._covariance.root, self._covariance.df
+            held = [np.intersect1d(span.positions, self._estimate.kept) for span in spans]
+            tests = [comparison.wald_test(point[positions], root[:, positions], df_residual) for positions in held]
+        elif self.firth:
+            tests, df_residual = self._for_each(comparison.penalised_test, [span.positions for span in spans]), math.inf
+        else:
+            self._require_likelihood("likelihood-ratio tests")
+            dropped, df_residual = self._for_each(comparison.without, spans), self._covariance.df
+            tests = [self._test_against(family, deviance, df) for df, deviance, family in dropped]
+            aic = [
+                2 * (self._n_parameters - df - self._log_likelihood_at(family, deviance))
+                for df, deviance, family in dropped
+            ]
+            refits = {"deviance": np.array([found.deviance for found in dropped]), "aic": np.array(aic)}
+        columns = {
+            "df": np.array([test.df for test in tests], int),
+            **refits,
+            **comparison.columns_of(tests, df_residual),
+        }
+        return Table("dropped", labels, columns, f"{tests[0].name}s." if tests else "")
+
+    # Diagnoses
+
+    @property
+    def goodness_of_fit(self) -> Test | None:
+        """The deviance against χ², for binomial or Poisson counts that are large enough; otherwise None."""
+        return self.findings.goodness_of_fit
+
+    @property
+    def overdispersion(self) -> Test | None:
+        """Whether `pearson` is too large for binomial or Poisson counts; None for other data."""
+        return self.findings.overdispersion
+
+    @lazy
+    def vif(self) -> Table:
+        """Each term's variance inflation factor. For several columns, `vif` is the generalised one's df-th root."""
+        return self._on_rows(lambda fit: diagnoses.variance_inflation(fit, comparison.term_spans(self.schema)))
+
+    def residuals(self, kind: Literal["response", "pearson", "deviance"] = "deviance") -> Floats:
+        if kind not in residuals.KINDS:
+            raise InputError(f"kind must be one of {listing(residuals.KINDS)}, not {kind!r}")
+        return self._on_rows(lambda fit: residuals.residuals(fit, kind))
+
+    def fitted(self) -> Floats:
+        """The mean of each training row."""
+        return self._on_rows(lambda fit: fit.family.link_function.mean(fit.eta + fit.sample.y_shift))
+
+    def leverage(self) -> Floats:
+        return self._on_rows(lambda fit: fit.leverages)
+
+    def cooks_distance(self) -> Floats:
+        return self._on_rows(lambda fit: residuals.cooks_distances(fit, self.dispersion))
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draws four diagnostic panels on four matplotlib `axes`, or on a new figure, and returns the axes."""
+        return plots.diagnostics(self._on_rows(lambda fit: residuals.for_plots(fit, self.dispersion)), axes)
+
+    def summary(self, rows: int | None = None) -> Report:
+        """The fit, its estimates (or the first `rows`) and its diagnoses."""
+        return summary.report(self, None if rows is None else checks.whole_number(rows, "rows", 0))
+
+    def __repr__(self) -> str:
+        return str(self.summary(_BRIEF_ROWS))
+
+    def _repr_html_(self) -> str:
+        return self.summary(_BRIEF_ROWS)._repr_html_()
+
+    # Prediction
+
+    def predict(
+        self, X: object, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None, kind: Kind = "response"
+    ) -> Array:
+        """For each row, the mean ("response"), the linear predictor ("link") or the likelier label ("class")."""
+        return self.schema.on_scale(self._linear(X, offset, exposure)[1], kind)
+
+    def predict_interval(
+        self,
+        X: object,
+        level: float = 0.95,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        kind: Literal["response", "link", "observation"] = "response",
+    ) -> Floats:
+        """Two limits for each row's mean or linear predictor, or for a new Gaussian "observation" of weight 1."""
+        family, critical = self.schema.family, critical_value(level, self._covariance.df)
+        if kind not in ("response", "link", "observation"):
+            raise InputError(f'kind must be "response", "link" or "observation", not {kind!r}')
+        if kind == "observation" and not family.is_least_squares:
+            raise InputError('kind="observation" is for the gaussian family with the identity link')
+        design, eta = self._linear(X, offset, exposure)
+        variances = self._estimate.columns_of(design).squared_lengths(self._covariance.root) if len(eta) else eta
+        limits = eta[:, None] + critical * np.sqrt(variances + (self.dispersion if kind == "observation" else 0))[
+            :, None
+        ] * [-1, 1]
+        if kind != "response":
+            return limits
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.sort(family.link_function.mean(limits.clip(*family.linear_range)), axis=1)
+
+    def _linear(self, X: object, offset: object, exposure: object) -> tuple[Design, Floats]:
+        design, shift = self.schema.new_rows(X, offset, exposure)
+        if self.schema.aliased and len(doubtful := self._estimate.inestimable_rows(design)):
+            message = (
+                f"the predictions for {len(doubtful):,} rows (the first is row {doubtful[0]}) are arbitrary: they need "
+                f"the aliased columns {listing(self.schema.aliased)}, which the training rows could not estimate"
+            )
+            warnings.warn(message, AliasingWarning, stacklevel=3)
+        everything = np.arange(len(self.coef))
+        return design, self.schema.linear(design, shift, everything, self.coef[:, None], np.array([self.intercept]))[
+            :, 0
+        ]
+
+    # The training rows
+
+    def with_data(
+        self,
+        X: object,
+        y: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Self:
+        """This fit with its training rows, given as they were to `fit_glm`. Columns that it named need no naming."""
+        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure}
+        tables.require_aligned({"X": X, **given})
+        with np.errstate(all="ignore"):
+            if self.schema.layout is None:
+                n_rows = as_design(X, may_be_empty=True).n_rows
+            else:
+                X, given = self.schema.layout.read(X, given)
+                n_rows = X.n_rows
+            attached = replace(self, _rows=Rows.check(X, n_rows, self.schema.family, given, self.weight_kind))
+        if attached._attached.count != self.n_observations:
+            raise InputError("these are not the rows and weights that the model was fitted on")
+        return attached._on_rows(lambda fit: attached)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Training rows never leave the process, so what the summary needs of them is worked out first."""
+        for name in "log_likelihood", "_inspection":
+            with contextlib.suppress(InputError):
+                getattr(self, name)
+        return vars(self) | {"_rows": None}
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @lazy
+    def _inspection(self) -> Inspection:
+        found = self._on_rows(lambda fit: Inspection.of(fit, self))
+        vars(self).setdefault("vif", found.vif)
+        return found
+
+    @property
+    def _attached(self) -> Rows:
+        if self._rows is None:
+            raise InputError(
+                "this needs the training rows, which a pickled fit does not hold; call with_data(...) first"
+            )
+        return self._rows
+
+    def _on_rows(self, job: Callable[[Evaluated], Result]) -> Result:
+        return self._attached.run(self.schema, self._estimate, job)
+
+    def _for_each(self, refit: Callable[[Evaluated, Any], Result], items: Sequence[Any]) -> list[Result]:
+        return self._on_rows(lambda fit: fit.for_each(refit, items))
+
+    # Helpers
+
+    @property
+    def _first(self) -> int:
+        """The position in Z of the first estimate."""
+        return int(not self._estimate.has_intercept)
+
+    @property
+    def _identified(self) -> Floats:
+        return np.where(
+            np.isin(np.arange(self._first, 1 + len(self.coef)), self._estimate.kept), self.estimates, np.nan
+        )
+
+    @property
+    def _n_parameters(self) -> int:
+        return self.rank + self.schema.family.estimates_dispersion + self.schema.family.learnt_settings
+
+    def _root_in_user_units(self) -> Floats:
+        root = self._estimate.in_user_units(self._covariance.root)[:, self._first :]
+        if self.schema.aliased:
+            root[:, np.isnan(self._identified)] = np.nan
+        return root
+
+    def _chosen(self, terms: Sequence[str] | None) -> Indices:
+        if terms is None:
+            return np.arange(len(self.terms))
+        names, place = [terms] if isinstance(terms, str) else terms, {name: j for j, name in enumerate(self.terms)}
+        if unknown := [name for name in names if name not in place]:
+            raise InputError(f"no estimate is named {listing(unknown)}; they are {listing(self.terms)}")
+        return np.array([place[name] for name in names], int)
+
+    def _log_likelihood_at(self, family: Family, deviance: float) -> float:
+        with np.errstate(all="ignore"):
+            return self._attached.log_likelihood(family, deviance)
+
+    def _test_against(self, family: Family, deviance: float, df: int) -> Test:
+        """Against a smaller model, whose deviance is on the same scale unless it learnt other settings."""
+        rise = deviance - self.deviance
+        if family != self.schema.family:
+            rise = 2 * (self.log_likelihood - self._log_likelihood_at(family, deviance))
+        name = "F test" if family.estimates_dispersion else "Likelihood-ratio test"
+        return Test.of(name, float(ratio(rise, self.dispersion)), df, self._covariance.df)
+
+    def _require_likelihood(self, what: str) -> None:
+        if self._covariance.is_robust:
+            raise InputError(
+                f"{what} trust the likelihood, which a robust or clustered covariance does not; use Wald intervals "
+                "and drop_terms(), or fit without that covariance"
+            )
+        if not self.converged:
+            raise InputError(f"{what} need a fit that converged")

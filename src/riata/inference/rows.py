@@ -1,0 +1,234 @@
+"""A fit's training rows, which it keeps while it is in memory, and the fit evaluated on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from riata import checks
+from riata.arrays import Flags, Floats, Indices
+from riata.design import Columns, Design
+from riata.errors import InputError
+from riata.families import Binomial, Family, are_proportions
+from riata.inputs import checked_sample, run_on
+from riata.lazy import lazy
+from riata.outcomes import Outcomes
+from riata.progress import Progress
+from riata.results import Schema
+from riata.results.text import Frozen
+from riata.solve import Basis, Information, Likelihood, Position, Sample
+from riata.tables import Frame
+
+Result = TypeVar("Result")
+
+_ESTIMABLE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    source: Any
+    """The user's X itself, or the `Frame` of a table's predictors."""
+    outcomes: Outcomes
+    repeats: Floats | None
+    """The weights, if they are frequencies."""
+    n_jobs: int | None = None
+    progress: bool | None = None
+
+    @classmethod
+    def check(cls, source: Any, n_rows: int, family: Family, given: dict[str, Any], weight_kind: str | None) -> Rows:
+        y, weights = checks.array(given["y"], "y"), given["weights"]
+        if isinstance(family, Binomial) and weights is not None and weight_kind != "frequency" and are_proportions(y):
+            trials = checks.non_negative(weights, "weights", n_rows)
+            successes = checks.vector(y, "y", n_rows) * trials
+            if _are_whole(trials) and np.allclose(successes, successes.round(), rtol=1e-12, atol=1e-9):
+                y, weights = np.column_stack([successes.round(), trials - successes.round()]), None
+        outcomes = Outcomes.check(n_rows, family, y, weights, given["offset"], given["exposure"])
+        if outcomes.weights is None or weight_kind == "precision":
+            return cls(source, outcomes, None)
+        return cls(source, outcomes, outcomes.weights if weight_kind or _are_whole(outcomes.weights) else None)
+
+    @property
+    def weight_kind(self) -> str | None:
+        return None if self.outcomes.weights is None else "precision" if self.repeats is None else "frequency"
+
+    @lazy
+    def count(self) -> float:
+        """The number of observations."""
+        weights = self.outcomes.loss.weights
+        count = float(np.count_nonzero(weights) if self.repeats is None else self.repeats @ (weights > 0))
+        return int(count) if count.is_integer() else count
+
+    def repeats_of(self, rows: Indices | slice) -> Floats:
+        return np.ones_like(self.outcomes.loss.y[rows]) if self.repeats is None else self.repeats[rows]
+
+    def per_observation(self, weighted: Floats) -> Floats:
+        """Divides each row's value among its repeats."""
+        return weighted if self.repeats is None else weighted / np.where(self.repeats > 0, self.repeats, 1)
+
+    def precisions(self) -> Floats:
+        """What each observation's variance is divided by: its trials, and its weight unless that repeats it."""
+        return self.per_observation(self.outcomes.loss.weights * self.outcomes.total_weight)
+
+    def log_likelihood(self, family: Family, deviance: float) -> float:
+        outcomes, used = self.outcomes, self.outcomes.loss.weights > 0
+        y, trials = outcomes.loss.y[used], None if outcomes.trials is None else outcomes.trials[used]
+        # A weight can divide a dispersion. Where that is fixed, it can only multiply the log density.
+        powers = self.repeats if family.estimates_dispersion else outcomes.weights
+        powers = np.ones(len(y)) if powers is None else powers[used]
+        if not family.estimates_dispersion:
+            return float(powers @ family.saturated_log_density(y, trials, 1.0) - deviance / 2)
+        precisions = self.precisions()[used]
+        if not (dispersion := family.likelihood_dispersion(y, precisions, powers, deviance)):
+            return math.inf
+        return float(
+            powers @ family.saturated_log_density(y, trials, dispersion / precisions) - deviance / dispersion / 2
+        )
+
+    def has_outcomes_of(self, other: Rows) -> bool:
+        ours, theirs = self.outcomes, other.outcomes
+        used, same_size = ours.loss.weights > 0, len(ours.loss.y) == len(theirs.loss.y) and self.count == other.count
+        return (
+            same_size
+            and math.isclose(ours.total_weight, theirs.total_weight)
+            and np.allclose(ours.loss.weights, theirs.loss.weights, rtol=1e-12, atol=0)
+            and np.allclose(ours.loss.y[used], theirs.loss.y[used], rtol=1e-12, atol=0)
+        )
+
+    def run(self, schema: Schema, estimate: Estimate, job: Callable[[Evaluated], Result]) -> Result:
+        """Runs `job` on the fit, once these rows have proved to be the ones that it was made on."""
+        X = self.source
+        if schema.layout is not None:
+            with np.errstate(all="ignore"):
+                X = schema.layout.encoding.matrix(X)
+
+        def on_design(design: Design) -> Result:
+            return job(self._evaluate(design, schema.family, schema.feature_names, estimate, progress))
+
+        with Progress(self.progress) as progress:
+            return run_on(X, self.n_jobs, on_design, may_be_empty=True)
+
+    def _evaluate(
+        self, design: Design, family: Family, names: Sequence[str], estimate: Estimate, progress: Progress
+    ) -> Evaluated:
+        if (design.n_rows, design.n_columns) == (len(self.outcomes.loss.y), len(names)):
+            sample = checked_sample(design, replace(self.outcomes.loss, family=family), names, estimate.has_intercept)
+            columns = sample.columns(np.arange(len(names)))
+            likelihood = Likelihood(columns, sample.loss, Basis.of(estimate.kept, columns.width), estimate.firth_weight)
+            position = likelihood.at(estimate.point)
+            moved = np.abs([sample.centre - estimate.centre, sample.scale - estimate.scale]) / estimate.scale
+            if (moved <= 1e-9 + 1e-14 * np.abs(estimate.centre / estimate.scale)).all() and (
+                abs(position.loss - estimate.loss) <= estimate.blur
+            ):
+                return Evaluated(self, sample, likelihood, position, estimate, progress)
+        raise InputError("these are not the rows that the model was fitted on, or X has been changed since the fit")
+
+    @property
+    def frame(self) -> Frame:
+        assert isinstance(self.source, Frame)
+        return self.source
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool((values == values.round()).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Frozen):
+    """The coefficients of Z, which is a column of ones and then (X − centre) / scale."""
+
+    point: Floats
+    centre: Floats
+    scale: Floats
+    has_intercept: bool
+    kept: Indices
+    """The positions that are not aliased."""
+    nulls: Floats
+    """Combinations of Z that are 0 on the training rows."""
+    firth_weight: float
+    loss: float
+    blur: float
+    """A bound on the loss's rounding error."""
+
+    def in_user_units(self, points: Floats) -> Floats:
+        """The intercept and the coefficients of X, for each of `points`."""
+        coefs = points[..., 1:] / self.scale
+        return np.concatenate([points[..., :1] - (coefs @ self.centre)[..., None], coefs], axis=-1)
+
+    def functionals(self, positions: Indices) -> Floats:
+        """The rows that give `in_user_units` at `positions`, when they multiply a point."""
+        rows = np.zeros((len(positions), len(self.point)))
+        rows[np.arange(len(positions)), positions] = np.append(1, 1 / self.scale)[positions]
+        rows[positions == 0, 1:] = -self.centre / self.scale
+        return rows
+
+    def columns_of(self, design: Design) -> Columns:
+        return design.columns(np.arange(design.n_columns), self.centre, self.scale, once=True)
+
+    @property
+    def _unit_nulls(self) -> Floats:
+        return self.nulls / np.linalg.norm(self.nulls, axis=1, keepdims=True)
+
+    def is_estimable(self, functionals: Floats) -> Flags:
+        """Whether each has the same value for all coefficients that fit equally well."""
+        return np.linalg.norm(functionals @ self._unit_nulls.T, axis=1) <= _ESTIMABLE * np.linalg.norm(
+            functionals, axis=1
+        )
+
+    def inestimable_rows(self, design: Design) -> Indices:
+        if not design.n_rows:
+            return np.arange(0)
+        mixes = np.random.default_rng(0).standard_normal((2, len(self.nulls))) @ self._unit_nulls
+        rounding = 1e-13 * np.abs(self.centre / self.scale).max()
+        return np.flatnonzero(np.abs(self.columns_of(design).times(mixes)).max(axis=0) > 10 * _ESTIMABLE + rounding)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluated:
+    rows: Rows
+    sample: Sample
+    likelihood: Likelihood
+    position: Position
+    estimate: Estimate
+    progress: Progress
+
+    @property
+    def family(self) -> Family:
+        return self.likelihood.loss.family
+
+    @property
+    def total_weight(self) -> float:
+        return self.rows.outcomes.total_weight
+
+    @property
+    def information(self) -> Information:
+        if (information := self.likelihood.inform(self.position)) is None:
+            raise InputError("the fit did not converge, and its information matrix is singular")
+        return information
+
+    def for_each(self, refit: Callable[[Evaluated, Any], Result], items: Any) -> list[Result]:
+        self.progress.expect(len(items))
+        results = []
+        for item in items:
+            results.append(refit(self, item))
+            self.progress.advance(1)
+        return results
+
+    @lazy
+    def root(self) -> Floats:
+        """M, with MᵀM the inverse of the information per unit of weight."""
+        return self.information.inverse_root()
+
+    @lazy
+    def eta(self) -> Floats:
+        return self.likelihood.eta(self.estimate.point)
+
+    @lazy
+    def leverages(self) -> Floats:
+        """The diagonal of the hat matrix, for one observation of each row."""
+        by_row = self.position.curvatures * self.likelihood.columns.squared_lengths(self.root)
+        leverages = self.rows.per_observation(by_row)
+        return np.where(leverages > 1 - 1e-9, 1, leverages)

@@ -1,0 +1,168 @@
+"""What a `GLM` says about itself."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from riata.arrays import Floats
+from riata.errors import InputError, listing
+from riata.families import Binomial, Family, NegativeBinomial, Poisson
+from riata.inference import comparison, diagnoses, profile
+from riata.inference.residuals import Influence
+from riata.inference.rows import Evaluated
+from riata.inference.significance import critical_value, ratio, two_sided
+from riata.results import Report, Table
+from riata.results.table import number
+from riata.results.text import counted
+
+if TYPE_CHECKING:
+    from riata.inference.glm import GLM
+
+_MOST_FIRTH_WORK = 2e7  # rows times coefficients squared; a summary's profiles then take a few seconds at most
+
+
+class Inspection(NamedTuple):
+    """What a summary needs of the training rows."""
+
+    vif: Table
+    influence: Influence | None
+    profiles: Floats | None
+    """For Firth's fit, each estimate's penalised likelihood-ratio p-value and 95% limits."""
+
+    @classmethod
+    def of(cls, fit: Evaluated, glm: GLM) -> Inspection:
+        kept, profiles = fit.estimate.kept, None
+        if (
+            glm.firth
+            and glm.converged
+            and not glm._covariance.is_robust
+            and (len(fit.eta) + 5000) * len(kept) ** 2 <= _MOST_FIRTH_WORK
+        ):
+            profiles, rise = np.full((len(fit.estimate.point), 3), np.nan), critical_value(0.95, math.inf) ** 2 / 2
+            profiles[kept, 0] = [test.p_value for test in fit.for_each(comparison.penalised_test, kept[:, None])]
+            profiles[kept, 1:] = profile.limits(fit, fit.estimate.functionals(kept), rise / fit.total_weight)
+            profiles = profiles[glm._first :]
+        influence = Influence.of(fit, glm.dispersion) if glm.df_residual > 0 and not _is_perfect(glm) else None
+        return cls(diagnoses.variance_inflation(fit, comparison.term_spans(glm.schema)), influence, profiles)
+
+
+def _is_perfect(glm: GLM) -> bool:
+    return glm.schema.family.estimates_dispersion and glm.deviance <= 1e-24 * glm.null_deviance
+
+
+def ratio_name(family: Family) -> str | None:
+    if family.link != "log":
+        return {"logit": "odds_ratio", "cloglog": "hazard_ratio"}.get(family.link)
+    if isinstance(family, Poisson | NegativeBinomial):
+        return "rate_ratio"
+    return "risk_ratio" if isinstance(family, Binomial) else "mean_ratio"
+
+
+def ratio_columns(name: str, estimates: Floats, limits: Floats) -> dict[str, Floats]:
+    with np.errstate(over="ignore"):
+        return {name: np.exp(estimates), "lower": np.exp(limits[:, 0]), "upper": np.exp(limits[:, 1])}
+
+
+def wald_columns(name: str, values: Floats, errors: Floats, df: float) -> dict[str, Floats]:
+    statistics = ratio(values, errors)
+    return {
+        name: values,
+        "std_error": errors,
+        "z" if math.isinf(df) else "t": statistics,
+        "p_value": two_sided(statistics, df),
+    }
+
+
+def report(glm: GLM, rows: int | None) -> Report:
+    try:
+        inspection, problem = glm._inspection, ""
+    except InputError as error:
+        inspection, problem = None, f"Collinearity and influence were not checked: {error}."
+    profiles = inspection.profiles if inspection else None
+    columns = wald_columns("estimate", glm._identified, glm.std_errors, glm._covariance.df)
+    limits = glm.conf_int() if profiles is None else profiles[:, 1:]
+    if profiles is not None:
+        columns = {"estimate": columns["estimate"], "std_error": glm.std_errors, "lr_p_value": profiles[:, 0]}
+    full = shown = columns | {"lower": limits[:, 0], "upper": limits[:, 1]}
+    if (name := ratio_name(glm.schema.family)) is not None:
+        shown = columns | (ratios := ratio_columns(name, glm._identified, limits))
+        full = full | {name: ratios[name], "ratio_lower": ratios["lower"], "ratio_upper": ratios["upper"]}
+    note = " ".join(_notes(glm, name, profiles is not None, len(glm.terms[rows:]) if rows is not None else 0))
+    brief = Table("term", glm.terms[:rows], {key: values[:rows] for key, values in shown.items()}, note)
+    findings = _findings(glm, inspection) + [problem] * bool(problem)
+    return Report.of(_title(glm), _facts(glm), brief, Table("term", glm.terms, full), findings)
+
+
+def _title(glm: GLM) -> str:
+    schema, penalty = glm.schema, " and Firth's penalty" if glm.firth else ""
+    title = f"{schema.family.title} GLM with the {glm.link} link{penalty}, on {counted(schema.n_rows, 'row')}"
+    return f"{title}: {schema.layout.formula}" if schema.layout and schema.layout.formula else title
+
+
+def _facts(glm: GLM) -> list[str]:
+    family = glm.schema.family
+    facts = [
+        f"deviance {number(glm.deviance, 4)} on {number(glm.df_residual)} df "
+        f"(null {number(glm.null_deviance, 4)} on {number(glm.df_null)}), "
+        + (f"converged in {counted(len(glm.history) - 1, 'iteration')}" if glm.converged else "NOT CONVERGED")
+    ]
+    figures = [f"dispersion {number(glm.dispersion, 4)}"] if family.estimates_dispersion else []
+    if glm.shape is not None:
+        error = glm.shape_std_error
+        figures.append(
+            f"shape {number(glm.shape, 4)}"
+            + ("" if error is None or math.isnan(error) else f" (std error {number(error, 3)})")
+        )
+    if math.isfinite(glm.log_likelihood):
+        figures.append(f"log-likelihood {glm.log_likelihood:,.2f}, AIC {glm.aic:,.2f}, BIC {glm.bic:,.2f}")
+    return [*facts, ", ".join(figures)]
+
+
+def _notes(glm: GLM, ratio_name: str | None, has_profiles: bool, hidden: int) -> list[str]:
+    covariance, notes = glm._covariance, [f"... and {hidden:,} more; summary() lists all."] * bool(hidden)
+    subject = f"the {ratio_name.replace('_', ' ')}" if ratio_name else "the estimate"
+    notes.append(f"Limits are 95% {'profile' if has_profiles else 'Wald'} ones for {subject}.")
+    if has_profiles:
+        notes.append("They and the p-values come from the penalised likelihood.")
+    elif glm.firth and not covariance.is_robust:
+        notes.append('Under separation, trust conf_int(method="profile") and drop_terms() over them.')
+    if glm.classes is not None and glm.classes.tolist() not in ([0, 1], [False, True]):
+        notes.append(f"The event is {glm.classes.tolist()[1]!r}, against {glm.classes.tolist()[0]!r}.")
+    if covariance.n_clusters:
+        notes.append(f"Standard errors are clustered, on {covariance.n_clusters:,} clusters.")
+    elif covariance.is_robust:
+        notes.append(f"Standard errors are robust ({covariance.kind}).")
+    if glm.weight_kind == "frequency":
+        notes.append(
+            f"Weights repeat rows, for {number(glm.n_observations)} in all. "
+            'If they divide variances, use weight_kind="precision".'
+        )
+    elif glm.weight_kind == "precision":
+        notes.append("Weights divide variances, and do not repeat rows.")
+    return notes
+
+
+def _findings(glm: GLM, inspection: Inspection | None) -> list[str]:
+    covariance, family = glm._covariance, glm.schema.family
+    lines = [] if glm.converged else [f"Do not rely on these numbers: {glm.findings.failure}."]
+    if glm.aliased:
+        lines.append(
+            f"Aliased: the other columns span {listing(glm.aliased)}, which cannot be estimated and count as 0."
+        )
+    if family.estimates_dispersion and (glm.df_residual <= 0 or _is_perfect(glm)):
+        lines.append(
+            "Perfect fit: nothing is left from which to estimate the dispersion, so errors and tests mean nothing."
+        )
+    lines += diagnoses.on_edge(glm.findings)
+    lines += diagnoses.on_goodness_of_fit(glm.findings)
+    lines += diagnoses.on_dispersion(glm.findings, family, covariance.is_robust)
+    slopes = glm.rank - glm._estimate.has_intercept
+    lines += diagnoses.on_sample_size(glm.findings, slopes, covariance.n_clusters, glm.firth)
+    if inspection is not None:
+        has_interactions = any(span.is_marginal for span in comparison.term_spans(glm.schema))
+        lines += diagnoses.on_collinearity(inspection.vif, has_interactions)
+        lines += diagnoses.on_influence(inspection.influence) if inspection.influence else ()
+    return lines

@@ -1,0 +1,67 @@
+"""Checks y with its weights and offsets, and joins them with their family."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from riata import checks
+from riata.arrays import Array, Floats
+from riata.errors import InputError
+from riata.families import Family, Loss
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    loss: Loss
+    classes: Array | None
+    weights: Floats | None
+    """As given."""
+    trials: Floats | None
+    total_weight: float
+    """What the loss's weights, which include the trials, were divided by."""
+
+    @classmethod
+    def check(
+        cls, n_rows: int, family: Family, y: object, weights: object, offset: object, exposure: object
+    ) -> Outcomes:
+        if n_rows == 0:
+            raise InputError("X has no rows")
+        if exposure is not None and family.link != "log":
+            raise InputError(
+                f'exposure needs a log link, as family="poisson" has; for {family.name}, use offset or weights'
+            )
+        values = checks.array(y, "y")
+        if values.ndim and len(values) != n_rows:
+            raise InputError(f"y has {len(values):,} rows, but X has {n_rows:,}")
+        response, trials, classes = family.encode(values)
+        given = None if weights is None else checks.non_negative(weights, "weights", n_rows)
+        shares = np.ones(n_rows) if given is None else given.copy()
+        if trials is not None:
+            shares *= trials
+        shift = total_offset(n_rows, offset, exposure)
+        if shift is not None and (unexposed := np.isinf(shift)).any():
+            if (impossible := unexposed & (response > 0) & (shares > 0)).any():
+                raise InputError(f"exposure is 0 in row {impossible.argmax()}, but y is not; drop that row")
+            raise InputError(f"exposure is 0 in row {unexposed.argmax()}; such rows say nothing, so drop them")
+        if not (total := float(shares.sum())):
+            raise InputError(
+                "all weights are zero" if trials is None else "no row has a positive weight and any trials"
+            )
+        if 0 < max(response.max(), -response.min()) < checks.SMALLEST:
+            raise InputError(f"y is smaller than the limit of {checks.SMALLEST:g}; rescale it")
+        shares /= total
+        loss = Loss(family, response, family.constants(response), shares, shift)
+        family.check_estimable(loss)
+        return cls(loss, classes, given, trials, total)
+
+
+def total_offset(n_rows: int, offset: object, exposure: object) -> Floats | None:
+    """The offset plus the logarithm of the exposure, which is −∞ for an exposure of 0."""
+    total = None if offset is None else checks.vector(offset, "offset", n_rows)
+    if exposure is None:
+        return total
+    with np.errstate(divide="ignore"):
+        logs = np.log(checks.non_negative(exposure, "exposure", n_rows))
+    return logs if total is None else total + logs
