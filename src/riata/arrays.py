@@ -16,9 +16,11 @@ EPSILON = 2.0**-52
 
 def spans(count: int, size: int) -> list[slice]:
     """Cuts `range(count)` into slices of at most `size`, of a number and of lengths that threads can share evenly."""
-    pieces = max(1, -(-count // max(1, size)))
-    multiple = 1 if pieces == 1 else 2 if pieces <= 16 else 16
-    return equal_spans(count, min(-(-pieces // multiple) * multiple, max(count, 1)))
+    if count <= max(1, size):
+        return [slice(0, count)]
+    pieces = -(-count // max(1, size))
+    multiple = 2 if pieces <= 16 else 16
+    return equal_spans(count, min(-(-pieces // multiple) * multiple, count))
 
 
 def equal_spans(count: int, pieces: int) -> list[slice]:
@@ -27,7 +29,7 @@ def equal_spans(count: int, pieces: int) -> list[slice]:
 
 def is_everything(index: Indices, count: int) -> bool:
     """Whether `index` is `range(count)`."""
-    return len(index) == count and bool((np.diff(index) == 1).all())
+    return len(index) == count and bool((index[1:] - index[:-1] == 1).all())
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -36,8 +36,15 @@ class Workers:
     def __init__(self, count: int = 1) -> None:
         self.count = count
         self.stop = np.zeros(1, np.uint8)  # an array, so that kernels can watch it too
-        self._pool = futures.ThreadPoolExecutor(max(count - 1, 1), "riata")
+        self._lock = threading.Lock()
+        self._pool: futures.ThreadPoolExecutor | None = None  # small jobs never need one
         self._idle = threading.Semaphore(count - 1)
+
+    def _submit(self, task: Callable[[], None]) -> futures.Future[None]:
+        with self._lock:
+            self.checkpoint()
+            self._pool = self._pool or futures.ThreadPoolExecutor(self.count - 1, "riata")
+            return self._pool.submit(task)
 
     def checkpoint(self) -> None:
         """Leaves the current work if nobody waits for it any more."""
@@ -46,6 +53,9 @@ class Workers:
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item], most: int | None = None) -> list[Result]:
         """The results of `task` on `items`, in order, on at most `most` threads. The first item to fail raises."""
+        if len(items) == 1:
+            self.checkpoint()
+            return [task(items[0])]
         results: list[Any] = [None] * len(items)
         failures: dict[int, Exception] = {}
         tickets = itertools.count()
@@ -67,7 +77,7 @@ class Workers:
         # Only idle threads are asked: a request that waited in the queue would keep the task's arrays alive.
         helpers: list[futures.Future[None]] = []
         while len(helpers) + 1 < min(len(items), most or self.count) and self._idle.acquire(blocking=False):
-            helpers.append(self._pool.submit(assist))
+            helpers.append(self._submit(assist))
         work()
         for helper in helpers:
             if helper.cancel():
@@ -102,18 +112,19 @@ class Workers:
         Python sees Ctrl-C only between compiled calls, and one factorisation can take many seconds. So a `long` job
         runs on a thread of its own while the caller waits.
         """
-        runner = futures.ThreadPoolExecutor(1, "riata")
+        runner = futures.ThreadPoolExecutor(1, "riata") if long else None
         with _blas.single_threaded():
             try:
-                if not long:
+                if runner is None:
                     return _quietly(job)
                 outcome = runner.submit(_quietly, job)
                 while not futures.wait([outcome], timeout=0.1).done:  # an endless wait is deaf on Windows
                     pass
                 return outcome.result()
             finally:
-                self.stop[0] = 1
-                for pool in runner, self._pool:
+                with self._lock:
+                    self.stop[0] = 1
+                for pool in filter(None, (runner, self._pool)):
                     pool.shutdown(wait=False, cancel_futures=True)
 
 
@@ -128,8 +139,8 @@ def available_cores() -> int:
 
 
 @cache
-def _controller() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _BlasLimit:
@@ -138,13 +149,15 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._counts: list[tuple[Any, int]] = []
 
     @contextmanager
     def single_threaded(self) -> Iterator[None]:
         with self._lock:
             if self._users == 0:
-                self._limit = _controller().limit(limits=1)
+                self._counts = [(library, library.get_num_threads()) for library in _libraries()]
+                for library, _ in self._counts:
+                    library.set_num_threads(1)
             self._users += 1
         try:
             yield
@@ -152,12 +165,16 @@ class _BlasLimit:
             with self._lock:
                 self._users -= 1
                 if self._users == 0:
-                    self._limit.restore_original_limits()
+                    self._restore()
+
+    def _restore(self) -> None:
+        for library, count in self._counts:
+            library.set_num_threads(count)
 
     def forget_other_threads(self) -> None:
         """A forked child inherits the count and the lock, but not the threads that would release them."""
         if self._users:
-            self._limit.restore_original_limits()
+            self._restore()
         self._lock, self._users = threading.Lock(), 0
 
 

@@ -54,7 +54,7 @@ class Block(ABC):
         array = self.transposed()
         if slots is not None:
             return (array[slots] * weights) @ array.T
-        if weights.min() == weights.max():
+        if weights[0] == weights[-1] and weights.min() == weights.max():
             product = array @ array.T
             product *= weights[0]
             return product
@@ -213,6 +213,9 @@ class Columns:
         return self.workers.sum(part, self.parts(), 8 * len(residuals) * self.width)
 
     def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
+        if self.whole is not None and self.n_rows <= self.block_rows:
+            return self.whole.gram(weights, slots)
+
         def part(rows: slice) -> Floats:
             return self.read(rows).gram(weights[rows], slots)
 

@@ -33,6 +33,10 @@ class Binomial(Family):
         values = checks.array(y, "y")
         if values.ndim == 2 and values.shape[1] == 2:
             return _from_counts(values)
+        if values.ndim == 1 and values.dtype.kind in "biuf":  # the usual 0 and 1 need no sorting
+            ones = values == 1
+            if 0 < np.count_nonzero(ones) == np.count_nonzero(values) < len(values):
+                return Response(ones.astype(float), classes=np.array([0, 1], values.dtype))
         classes, codes = checks.labels(values, "y")
         if len(classes) == 1:
             raise InputError(f"y has one class only, {listing(classes.tolist())}; the binomial family needs two")

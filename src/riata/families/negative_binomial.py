@@ -45,6 +45,10 @@ class NegativeBinomial(Family):
         """What this family becomes as its shape grows. A fit that has yet to learn the shape starts there."""
         return Poisson(link=self.link)
 
+    @property
+    def formula(self) -> int | None:
+        return self.limit.formula if self.shape in (None, math.inf) else None
+
     def encode(self, y: object) -> Response:
         return self.limit.encode(y)
 
@@ -93,8 +97,8 @@ class _ShapeLikelihood:
     def __init__(self, loss: Loss, means: Floats) -> None:
         used = loss.weights > 0
         self.y, self.means, self.weights = loss.y[used], means[used], loss.weights[used]
-        self.counts, places = np.unique(self.y, return_inverse=True)  # few, which spares most special functions
-        self.shares = np.bincount(places, self.weights)
+        self.counts = np.unique(self.y)  # few, which spares most special functions
+        self.shares = np.bincount(np.searchsorted(self.counts, self.y), self.weights)
 
     def score(self, shape: float) -> float:
         by_count = self.shares @ (scipy.special.digamma(self.counts + shape) - scipy.special.digamma(shape))

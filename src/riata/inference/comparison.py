@@ -53,7 +53,10 @@ def without(fit: Evaluated, span: Span) -> Dropped:
     near = point - np.linalg.lstsq(root.T, point[held])[0] @ fit.root  # the best point of the quadratic model
     near[span.positions] = 0
     free = ~np.isin(np.arange(1, columns.width), span.positions)
-    solution, rank = estimate(fit.sample, columns, free, TOL, near=near)
+    try:
+        solution, rank = estimate(fit.sample, columns, free, TOL, near=near)
+    except InputError:  # without it, no means are in range
+        return Dropped(len(held), math.nan, fit.family)
     deviance = 2 * fit.total_weight * solution.position.loss if solution.converged else math.nan
     return Dropped(len(fit.estimate.kept) - len(rank.kept), deviance, solution.likelihood.loss.family)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,8 +23,8 @@ from riata.inputs import checked_sample, run_on
 from riata.names import column_names
 from riata.options import Options
 from riata.progress import Progress
-from riata.results import Schema, Table
-from riata.solve import Rank, Sample, Solution, estimate
+from riata.results import Schema
+from riata.solve import Iteration, Rank, Sample, Solution, estimate
 from riata.tables import Layout
 
 MOST_COLUMNS = 10_000
@@ -177,7 +176,7 @@ def _result(fit: Evaluated, solution: Solution, schema: Schema, request: Request
         n_observations=fit.rows.count,
         weight_kind=fit.rows.weight_kind,
         shape_std_error=_shape_std_error(fit, family),
-        history=_history(solution, total),
+        _iterations=tuple(Iteration(2 * total * loss, total * fall, step) for loss, fall, step in solution.history),
         findings=Findings.of(fit, deviance, pearson, df_residual),
         _estimate=found,
         _covariance=_covariance(fit, solution, request, dispersion, df_residual),
@@ -219,10 +218,3 @@ def _shape_std_error(fit: Evaluated, family: Family) -> float | None:
     if family.shape == math.inf:
         return math.nan
     return float(np.float64(fit.total_weight * family.shape_information(fit.likelihood.loss, fit.eta)) ** -0.5)
-
-
-def _history(solution: Solution, total: float) -> Table:
-    losses, decrements, steps = np.array(solution.history).reshape(-1, 3).T
-    columns = {"deviance": 2 * total * losses, "step": steps, "decrement": total * decrements}
-    labels: Sequence[str] = tuple(map(str, range(len(losses))))
-    return Table("iteration", labels, columns)

@@ -26,6 +26,7 @@ from riata.inference.summary import Inspection
 from riata.lazy import lazy
 from riata.results import Model, Report, Table
 from riata.results.schema import Kind
+from riata.solve import Iteration
 
 Result = TypeVar("Result")
 Method = Literal["wald", "profile"]
@@ -52,9 +53,8 @@ class GLM(Model):
     """The rows of positive weight, with their repeats."""
     weight_kind: str | None
     shape_std_error: float | None
-    history: Table
-    """For each iteration: the deviance, the share of the full step that led there, and the fall still expected."""
     findings: Findings
+    _iterations: tuple[Iteration, ...]
     _estimate: Estimate
     _covariance: Covariance
     _rows: Rows | None
@@ -139,6 +139,13 @@ class GLM(Model):
         return Table("variable", tuple(effect.name for effect in effects), columns, note)
 
     # The fit
+
+    @property
+    def history(self) -> Table:
+        """For each iteration: the deviance, the share of the full step that led there, and the fall still expected."""
+        deviances, decrements, steps = np.array(self._iterations).reshape(-1, 3).T
+        columns = {"deviance": deviances, "step": steps, "decrement": decrements}
+        return Table("iteration", tuple(map(str, range(len(steps)))), columns)
 
     @property
     def link(self) -> str:
@@ -437,5 +444,5 @@ class GLM(Model):
                 f"{what} trust the likelihood, which a robust or clustered covariance does not; use Wald intervals "
                 "and drop_terms(), or fit without that covariance"
             )
-        if not self.converged:
-            raise InputError(f"{what} need a fit that converged")
+        if not self.converged or self.findings.n_at_edge:
+            raise InputError(f"{what} need a fit that converged, with no mean at the edge of its range")

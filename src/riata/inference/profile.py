@@ -15,6 +15,7 @@ _TOL = 1e-16
 _MOST_ROUNDS = 30
 _MOST_TOGETHER = 256
 _MOST_MOVES = 100
+_MOST_FAILURES = 20
 
 
 def limits(fit: Evaluated, functionals: Floats, rise: float) -> Floats:
@@ -67,13 +68,13 @@ def _reach_together(fit: Evaluated, facing: Floats, rise: float) -> Floats:
 def _reach(fit: Evaluated, facing: Floats, rise: float) -> float:
     """Newton's method on the root of the profile's rise, kept inside a bracket, with a full fit at each value."""
     position, radius, start = fit.position, math.sqrt(2 * rise), float(facing @ fit.estimate.point)
-    here, inside, outside = 0.0, 0.0, math.inf
+    here, inside, outside, failures = 0.0, 0.0, math.inf, 0
     goal = radius * float(np.linalg.norm(fit.root @ facing))
     for _ in range(_MOST_MOVES):
         found = _refit(fit, position, facing[None], np.array([start + goal]))
         if found is None:
-            goal = (here + goal) / 2
-            if abs(goal - here) <= _ACCURACY * here:
+            goal, failures = (here + goal) / 2, failures + 1
+            if failures > _MOST_FAILURES:
                 break
             continue
         position, here = found, goal
@@ -91,7 +92,7 @@ def _reach(fit: Evaluated, facing: Floats, rise: float) -> float:
 def rise_at_zero(fit: Evaluated, functionals: Floats) -> float:
     """How much the objective rises when `functionals` are held at 0. It is NaN if that fit fails."""
     position, values, here, stride = fit.position, functionals @ fit.estimate.point, 1.0, 1.0
-    for _ in range(_MOST_MOVES):
+    while stride > 2**-10:
         goal = max(here - stride, 0)
         if (found := _refit(fit, position, functionals, goal * values)) is None:
             stride /= 2

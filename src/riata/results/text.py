@@ -24,9 +24,10 @@ class Frozen:
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
-            for array in (value.data, value.indices, value.indptr) if sparse.issparse(value) else (value,):
-                if isinstance(array, np.ndarray):
-                    array.flags.writeable = False
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+            elif type(value) is sparse.csr_array:
+                value.data.flags.writeable = value.indices.flags.writeable = value.indptr.flags.writeable = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -7,7 +7,7 @@ from riata.solve.likelihood import Likelihood, Position, evaluate
 from riata.solve.maximum_likelihood import Rank, estimate
 from riata.solve.problem import Problem
 from riata.solve.sample import Sample
-from riata.solve.scoring import TOL, Solution, minimise
+from riata.solve.scoring import TOL, Iteration, Solution, minimise
 from riata.solve.separation import open_sides
 from riata.solve.solver import Solver
 
@@ -16,6 +16,7 @@ __all__ = [
     "Basis",
     "Batch",
     "Information",
+    "Iteration",
     "Likelihood",
     "Position",
     "Problem",

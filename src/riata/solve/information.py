@@ -7,7 +7,6 @@ with Z are needed, so a sparse Z stays sparse, and well-conditioned data pays no
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from riata.design import Columns
 
 _WEAK = 1e-5  # the share of a column's square that the others leave; its inverse multiplies the rounding errors
 _ALIASED = 1e-11  # the same, for its length
-_RESOLVED = 1e-13  # the same, where a column that is not aliased is lost in rounding under other weights
 _MOST_ROUNDS = 8
 
 
@@ -34,7 +32,9 @@ class Basis(NamedTuple):
         return cls(positions, np.empty((0, width)))
 
     def expand(self, coordinates: Floats) -> Floats:
-        """The coefficients of Z that each row of `coordinates` stands for."""
+        """The coefficients of Z that each row of `coordinates` stands for. It may be the same array."""
+        if len(self.plain) == self.mixed.shape[1]:
+            return coordinates
         out = coordinates[..., len(self.plain) :] @ self.mixed
         out[..., self.plain] += coordinates[..., : len(self.plain)]
         return out
@@ -46,7 +46,7 @@ class Basis(NamedTuple):
     def gradient(self, columns: Columns, slopes: Floats, plain_gradient: Floats) -> Floats:
         """`reduce` for Zᵀ·slopes, without the cancellation."""
         if not len(self.mixed):
-            return plain_gradient[self.plain]
+            return plain_gradient if len(self.plain) == len(plain_gradient) else plain_gradient[self.plain]
         parts = columns.parts_for(len(self.mixed))
         mixed = columns.workers.sum(lambda rows: columns.read(rows).times(self.mixed) @ slopes[rows], parts)
         return np.concatenate([plain_gradient[self.plain], mixed])
@@ -68,51 +68,43 @@ class Basis(NamedTuple):
         return np.block([[plain_gram, last[:, :-count].T], [last]])
 
 
-@dataclass(frozen=True)
-class Information:
-    """The basis's Gram matrix is (R·D·P)ᵀ(R·D·P), for the `triangle` R, the `lengths` D and the `order` P."""
-
+class Information(NamedTuple):
     basis: Basis
-    triangle: Floats
-    order: Indices
-    lengths: Floats
+    root: Floats
+    """Triangular, with rootᵀ·root the inverse of the basis's Gram matrix."""
     gram: Floats
     """ZᵀWZ itself."""
 
     def whiten(self, gradients: Floats) -> Floats:
         """Rows of `gradients` on the basis, in coordinates where the information is the identity."""
-        return self._solve((gradients[..., self.order] / self.lengths).T, 1).T
+        return gradients @ self.root.T
 
     def colour(self, steps: Floats) -> Floats:
         """Rows of `steps` in those coordinates, on the basis."""
-        out = np.empty(steps.shape)
-        out[..., self.order] = self._solve(steps.T, 0).T / self.lengths
-        return out
+        return steps @ self.root
 
-    def _solve(self, right: Floats, transposed: int) -> Floats:
-        return lapack.dtrtrs(self.triangle, right, trans=transposed)[0] if right.size else right
+    def solve(self, gradient: Floats) -> Floats:
+        """The inverse information times a gradient on the basis."""
+        return self.root @ gradient @ self.root
 
     def regress(self, columns: Columns, weighted: Floats) -> Floats:
         """The coefficients of Z that best fit a response, which is given times the weights."""
         gradient = self.basis.gradient(columns, weighted, columns.transposed_times(weighted[None])[0])
-        return self.basis.expand(self.colour(self.whiten(gradient)))
+        return self.basis.expand(self.solve(gradient))
 
     def inverse_root(self) -> Floats:
         """M (rank × width), with MᵀM the inverse of ZᵀWZ on the basis."""
-        root = np.empty(self.triangle.shape)
-        if root.size:
-            root[:, self.order] = np.triu(lapack.dtrtri(self.triangle)[0]).T / self.lengths
-        return self.basis.expand(root)
+        return self.basis.expand(self.root)
 
     @property
     def log_determinant(self) -> float:
         """That of ZᵀWZ on the basis's positions, since replacing a column by its residual changes no volume."""
-        return 2 * float(np.log(self.triangle.diagonal() * self.lengths).sum())
+        return -2 * float(np.log(self.root.diagonal()).sum())
 
 
 def factorise(columns: Columns, weights: Floats, basis: Basis, *, may_mix: bool = True) -> Information | None:
     """The information on the span of `basis`, in a basis that suits `weights`. It is None if none is found."""
-    return _factorise(columns, weights, basis, columns.gram(weights), rounds=_MOST_ROUNDS if may_mix else 1)[0]
+    return _factorise(columns, weights, basis, columns.gram(weights), may_mix=may_mix)[0]
 
 
 def find_aliased(columns: Columns, weights: Floats, positions: Indices, sizes: Floats) -> tuple[Indices, Floats]:
@@ -136,42 +128,54 @@ def _factorise(
     basis: Basis,
     plain_gram: Floats,
     sizes: Floats | None = None,
-    rounds: int = _MOST_ROUNDS,
+    may_mix: bool = True,
 ) -> tuple[Information | None, Floats]:
     """Given `sizes`, combinations that are 0 up to rounding leave the basis, and are returned too."""
     nulls = basis.mixed[:0]
-    for _ in range(rounds):
+    for _ in range(_MOST_ROUNDS):
         gram = basis.gram(columns, weights, plain_gram)
-        squares = gram.diagonal()
-        if sizes is not None and len(basis.mixed):
-            floors = np.maximum(_ALIASED * np.abs(basis.mixed).max(axis=1), 4 * EPSILON * np.abs(basis.mixed) @ sizes)
-            real = np.append(np.ones(len(basis.plain), bool), squares[len(basis.plain) :] > floors**2)
-            nulls = np.vstack([nulls, basis.mixed[~real[len(basis.plain) :]]])
-            basis = Basis(basis.plain, basis.mixed[real[len(basis.plain) :]])
-            gram, squares = gram[np.ix_(real, real)], squares[real]
-        elif len(basis.mixed):
-            noise = _RESOLVED * np.abs(basis.mixed) @ np.sqrt(np.abs(plain_gram.diagonal()))
-            if (squares[len(basis.plain) :] <= noise**2).any():
-                break
-        if not len(gram):
-            return Information(basis, gram, np.arange(0), squares, plain_gram), nulls
-        if not 0 < squares.min() <= squares.max() < np.inf:
+        if sizes is not None and len(mixed := basis.mixed):
+            floors = np.maximum(_ALIASED * np.abs(mixed).max(axis=1), 4 * EPSILON * np.abs(mixed) @ sizes)
+            is_real = gram.diagonal()[len(basis.plain) :] > floors**2
+            stays = np.append(np.ones(len(basis.plain), bool), is_real)
+            basis, nulls = Basis(basis.plain, mixed[is_real]), np.vstack([nulls, mixed[~is_real]])
+            gram = gram[np.ix_(stays, stays)]
+        root, inflation = _inverse_root(gram)
+        if inflation <= 1 / _WEAK:
+            return Information(basis, root, plain_gram), nulls
+        if not (may_mix and 0 < gram.diagonal().min() <= gram.diagonal().max() < np.inf):
             break
-        lengths = np.sqrt(squares)
-        scaled = gram / lengths
-        scaled /= lengths[:, None]
-        triangle, order, rank, _ = lapack.dpstrf(scaled.T, tol=_WEAK, overwrite_a=True)
-        order = order - 1
-        if rank == len(gram):
-            return Information(basis, triangle, order, lengths[order], plain_gram), nulls
-        strong, weak = order[:rank], order[rank:]
-        residuals = np.zeros((len(weak), len(gram)))
-        residuals[np.arange(len(weak)), weak] = 1
-        shares = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:], check_finite=False)
-        residuals[:, strong] = -shares.T * lengths[weak, None] / lengths[strong]
-        stays, count = np.isin(np.arange(len(gram)), strong), len(basis.plain)
-        basis = Basis(basis.plain[stays[:count]], np.vstack([basis.mixed[stays[count:]], basis.expand(residuals)]))
+        if (better := _replacing_weak(basis, gram)) is basis:
+            return (Information(basis, root, plain_gram) if inflation < np.inf else None), nulls
+        basis = better
     return None, nulls
+
+
+def _inverse_root(gram: Floats) -> tuple[Floats, float]:
+    """Also returns the largest variance inflation, which is infinite if there is no Cholesky factor."""
+    if not len(gram):
+        return gram, 1.0
+    factor, failed = lapack.dpotrf(gram.T, lower=True)
+    if failed:
+        return factor, np.inf
+    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return root, float((np.vecdot(root.T, root.T) * gram.diagonal()).max())
+
+
+def _replacing_weak(basis: Basis, gram: Floats) -> Basis:
+    lengths = np.sqrt(gram.diagonal())
+    scaled = gram / lengths
+    scaled /= lengths[:, None]
+    triangle, order, rank, _ = lapack.dpstrf(scaled.T, tol=_WEAK, overwrite_a=True)
+    if rank == len(gram):
+        return basis
+    strong, weak = order[:rank] - 1, order[rank:] - 1
+    residuals = np.zeros((len(weak), len(gram)))
+    residuals[np.arange(len(weak)), weak] = 1
+    shares = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:], check_finite=False)
+    residuals[:, strong] = -shares.T * lengths[weak, None] / lengths[strong]
+    stays, count = np.isin(np.arange(len(gram)), strong), len(basis.plain)
+    return Basis(basis.plain[stays[:count]], np.vstack([basis.mixed[stays[count:]], basis.expand(residuals)]))
 
 
 def _last_involved(nulls: Floats) -> Flags:

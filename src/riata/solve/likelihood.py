@@ -25,7 +25,7 @@ def evaluate(
 
     def of_rows(rows: slice) -> Floats:
         block, out = columns.read(rows), np.empty((len(points), 1 + columns.width))
-        found = loss.rows(rows).at(block.times(points))
+        found = (loss if len(parts) == 1 else loss.rows(rows)).at(block.times(points))
         out[:, 0], out[:, 1:] = found.losses, block.transposed_times(found.slopes)
         if slopes is not None:
             slopes[:, rows] = found.slopes
@@ -70,7 +70,7 @@ class Likelihood:
         columns = self.columns
         slopes, curvatures = np.empty((1, columns.n_rows)), np.empty(columns.n_rows)
         losses, gradients = evaluate(columns, self.loss, point[None], columns.parts(), slopes, curvatures)
-        loss = float(losses[0]) if math.isfinite(losses[0] + gradients.sum()) else math.inf
+        loss = float(losses[0]) if math.isfinite(losses[0] + gradients[0, 0]) else math.inf
         position = Position(point, loss, loss, gradients[0], slopes[0], curvatures)
         if self.firth_weight and loss < math.inf:
             self._add_firth_penalty(position, basis or self.basis)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ _MOST_TUNINGS = 100
 _SLOW = 0.01  # the ratio of successive decrements from which steps are corrected
 _NEAR = 0.02  # the decrement, as a share of the loss, under which the curvature hardly changes in a step
 _MEMORY = 12
+_LOST = 1e-16  # a chase that gets this far follows an outlier beside which the other rows are rounding errors
+_JAMMED = 1e-9  # the share of a step that is left against the edge of a bounded range
 
 
 class Iteration(NamedTuple):
@@ -60,7 +62,7 @@ def minimise(
 ) -> Solution:
     """Runs until a step promises under `tol` of the loss. The linear functions `held` keep their values."""
     history, information, corrections, share = list[Iteration](), None, _Corrections(likelihood), 0.0
-    watch, converged, is_bounded = watch or (lambda *_: None), False, likelihood.loss.family.is_bounded
+    watch, converged = watch or (lambda *_: None), False
     step: Floats | None = None
     while information := likelihood.inform(position, information):
         solve = _solver(information, held)
@@ -68,20 +70,22 @@ def minimise(
         direction = -solve(gradient)
         step, decrement = information.basis.expand(direction), abs(float(gradient @ direction))
         history.append(Iteration(position.loss, decrement, share))
-        floor, blur = likelihood.rounding(position, information)
-        converged = decrement <= 2 * tol * position.loss + floor and (is_bounded or not creeps(history, 8))
-        if converged or decrement <= floor or len(history) > _MOST_ITERATIONS:
+        verdict = _judge(likelihood, position, information, history, tol)
+        if verdict is not None:
+            converged = verdict
             break
         watch(position, step, history, False)
         direction = corrections.apply(information, gradient, direction, solve, history)
-        trial, share = _search(likelihood, position, information, direction, -float(gradient @ direction), blur)
+        trial, share = _search(likelihood, position, information, direction, -float(gradient @ direction))
         if trial is not None:
             position = trial
             corrections.took(share * direction)
         elif not corrections.forget():
             break
     watch(position, step if information else None, history, True)
-    point = position.point + step if converged and step is not None and not is_bounded else position.point
+    point = position.point
+    if converged and step is not None and not likelihood.loss.family.is_bounded:
+        point = point + step
     return Solution(likelihood, position, point, information, converged, history)
 
 
@@ -100,10 +104,29 @@ def minimise_and_tune(likelihood: Likelihood, position: Position, tol: float, wa
     return replace(solution, converged=False)
 
 
+def _judge(
+    likelihood: Likelihood, position: Position, information: Information, history: list[Iteration], tol: float
+) -> bool | None:
+    """Whether the fit has converged, or None if it should go on."""
+    (loss, decrement, share), is_bounded = history[-1], likelihood.loss.family.is_bounded
+    has_stalled, floor = len(history) > 1 and 4 * decrement > history[-2].decrement, 0.0
+    if decrement > 2 * tol * loss and (has_stalled or decrement < 1e-12 * history[0].loss):
+        floor = likelihood.rounding(position, information)[0]  # generous, so a fit that is improving goes further
+    if not has_stalled and decrement > 2 * tol * loss + 1e-4 * floor and len(history) <= _MOST_ITERATIONS:
+        return None
+    if not is_bounded and creeps(history, 8):
+        if decrement <= _LOST * loss + floor:
+            return False
+    elif decrement <= 2 * tol * loss + floor:
+        return True
+    is_jammed = is_bounded and len(history) > 10 and share < _JAMMED
+    return False if is_jammed or len(history) > _MOST_ITERATIONS else None
+
+
 def _solver(information: Information, held: Floats | None) -> Callable[[Floats], Floats]:
     """Multiplies by the inverse information, within the directions that leave `held` alone."""
     if held is None:
-        return lambda gradient: information.colour(information.whiten(gradient))
+        return information.solve
     barred = np.linalg.qr(information.whiten(information.basis.reduce(held)).T)[0]
 
     def solve(gradient: Floats) -> Floats:
@@ -116,18 +139,16 @@ def _solver(information: Information, held: Floats | None) -> Callable[[Floats],
 
 
 def _search(
-    likelihood: Likelihood, position: Position, information: Information, direction: Floats, promise: float, blur: float
+    likelihood: Likelihood, position: Position, information: Information, direction: Floats, promise: float
 ) -> tuple[Position | None, float]:
-    """Halves the step until the objective falls. A fall that is hidden in the `blur` is judged by the slope."""
+    """Halves the step until the objective falls. A fall that rounding hides is judged by the slope."""
     basis, share = information.basis, 1.0
     step = basis.expand(direction)
     for _ in range(_MOST_HALVINGS):
         trial = likelihood.at(position.point + share * step, basis)
         rise = trial.objective - position.objective
-        if rise < -max(0.05 * share * promise, blur):
-            return trial, share
-        if (
-            rise <= blur
+        if rise < -0.05 * share * promise or (
+            rise <= likelihood.rounding(position, information)[1]
             and basis.gradient(likelihood.columns, trial.slopes, trial.gradient) @ direction <= 0.8 * promise
         ):
             return trial, share
@@ -143,7 +164,7 @@ class _Corrections:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self._is_needed = not likelihood.has_exact_information
-        self._pairs: list[tuple[Floats, Floats]] = []
+        self._pairs: list[tuple[Any, Any]] = []
         self._basis: object = None
         self._step: Floats
         self._gradient: Floats
