@@ -6,7 +6,7 @@ from riata.inference import GLM, Test
 from riata.results import CV, Curve, Model, Path, Table
 from riata.verbs import fit, fit_cv, fit_glm, fit_path
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CV",

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from riata import checks
-from riata.arrays import Array, Floats, Indices, is_everything, read_only, spans
+from riata.arrays import Array, Floats, Indices, aligned_empty, is_everything, read_only, spans
 from riata.design.base import Design, Scan
 from riata.design.columns import (
     BLOCK_ENTRIES,
@@ -28,7 +28,7 @@ from riata.workers import Workers
 _ALWAYS_COPIED_BYTES = 4 << 20
 _COPY_BUDGET_BYTES = 96 << 20
 _TASK_ENTRIES = 1 << 20
-_CACHED_ENTRIES = 1 << 15
+_CACHED_ENTRIES = 1 << 14
 
 
 @dataclass
@@ -44,12 +44,12 @@ class _AllColumns(Columns):
     factor: Floats = field(kw_only=True)
 
     def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
-        p, depth = len(self.index), max(248, _CACHED_ENTRIES // self.width) | 8
+        p, depth = len(self.index), max(248, _CACHED_ENTRIES // self.width // 8 * 8) | 8
 
         def of_rows(part: slice) -> Floats:
             self.workers.checkpoint()
             out, roots = np.zeros((2 + p, p)), np.sqrt(weights[part])
-            self.accumulate(part, roots, roots * y[part], np.empty(p * depth), out)
+            self.accumulate(part, roots, roots * y[part], aligned_empty((p * depth,), float), out)
             return out
 
         parts = spans(self.n_rows, max(_TASK_ENTRIES // p, min(4 * p, 1 + self.n_rows // 2, 4096)))

@@ -121,14 +121,14 @@ class _SparseColumns(Columns):
 
     whole: SparseBlock
 
-    def __init__(self, index: Indices, whole: SparseBlock) -> None:
+    def __init__(self, index: Indices, whole: SparseBlock, by_rows: Any = None) -> None:
         self.index, self.whole, self.workers = index, whole, whole.workers
         self.n_rows, self.block_rows = whole.values.shape[1], _BLOCK_ROWS
-        self._blocks = {(0, self.n_rows): whole}
+        self._blocks, self._given_rows = {(0, self.n_rows): whole}, by_rows
 
     @lazy
     def _by_rows(self) -> Any:
-        return self.whole.values.tocsc()
+        return self.whole.values.tocsc() if self._given_rows is None else self._given_rows
 
     def read(self, part: slice) -> SparseBlock:
         if (key := (part.start, part.stop)) not in self._blocks:
@@ -177,12 +177,20 @@ class SparseDesign(Design):
         self._given = X if X.format in ("csr", "csc") else sparse.csc_array(X.astype(float))
 
     @lazy
+    def _wrapped(self) -> Any:
+        """A new wrapper, since even asking for the canonical format writes to the object."""
+        given, kind = self._given, sparse.csr_array if self._given.format == "csr" else sparse.csc_array
+        return kind((given.data.astype(float, copy=False), given.indices, given.indptr), shape=given.shape)
+
+    @property
+    def _rows(self) -> Any:
+        """The transpose in CSC form, if that is how X came."""
+        return self._wrapped.T if self._wrapped.format == "csr" and self._wrapped.has_canonical_format else None
+
+    @lazy
     def _all(self) -> SparseBlock:
         """Every column in float64, without repeated entries. It shares the user's arrays where they already fit."""
-        given = self._given
-        # A new wrapper, since even asking for the canonical format writes to the object.
-        kind = sparse.csr_array if given.format == "csr" else sparse.csc_array
-        matrix = kind((given.data.astype(float, copy=False), given.indices, given.indptr), shape=given.shape).tocsc()
+        matrix = self._wrapped.tocsc()
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -225,7 +233,8 @@ class SparseDesign(Design):
             shifts = sparse.csr_array((centre * far)[:, None]) @ sparse.csr_array(np.ones((1, n_rows)))
             values, centre = values - shifts, centre * ~far
         factor = np.ones(len(index)) if scale is None else 1 / scale
-        return _SparseColumns(index, SparseBlock(values, centre, factor, self.workers))
+        by_rows = self._rows if values is self._all.values else None
+        return _SparseColumns(index, SparseBlock(values, centre, factor, self.workers), by_rows)
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
         # Residuals in float32 take half the cache. Rounding them and the products costs 2⁻²⁴ of the lengths each.

@@ -66,7 +66,8 @@ class NegativeBinomial(Family):
         damping, error = shape / (shape + mean), mean - y
         # Grouped in this way, the two terms stay small for a large count and for a large shape.
         growth = log_ratio(shape + mean, shape + y, error)
-        rest = np.where(y > 0, log_ratio(y * (shape + mean), mean * (shape + y), -error * shape), 0)
+        count = np.where(y > 0, y, 1)
+        rest = log_ratio(count * (shape + mean), mean * (shape + count), (count - mean) * shape)
         return shape * growth + y * rest, error * damping * rise, mean * damping * rise * rise
 
     def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:

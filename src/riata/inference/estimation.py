@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,14 @@ from riata.inference.diagnoses import Findings
 from riata.inference.glm import GLM
 from riata.inference.residuals import squared_pearson
 from riata.inference.rows import Estimate, Evaluated, Rows
-from riata.inputs import checked_sample, run_on
+from riata.inputs import checked_sample, run_on, thread_count
 from riata.names import column_names
 from riata.options import Options
 from riata.progress import Progress
 from riata.results import Schema
 from riata.solve import Iteration, Rank, Sample, Solution, estimate
 from riata.tables import Layout
+from riata.workers import Workers
 
 MOST_COLUMNS = 10_000
 _ADVICE = "fit_cv fits any number with a penalty"
@@ -72,8 +74,9 @@ def fit(X: object, y: object, formula: str | None, request: Request, options: Op
     if tables.is_table(X):
         if options.feature_names is not None:
             raise InputError("a table has its own names, so it takes no feature_names")
-        with np.errstate(all="ignore"):
-            layout, source, X, given = tables.bind(X, formula, given, options.fit_intercept, MOST_COLUMNS)
+        team = Workers(thread_count(options.n_jobs))
+        bind = partial(tables.bind, X, formula, given, options.fit_intercept, MOST_COLUMNS, team)
+        layout, source, X, given = team.run(bind, long=False)
     elif formula is not None:
         raise InputError("a formula needs a table, such as a pandas or Polars data frame, as X")
 
@@ -120,7 +123,8 @@ def _solve(sample: Sample, rows: Rows, layout: Layout | None, request: Request) 
 
 def _evaluated(sample: Sample, rows: Rows, solution: Solution, rank: Rank) -> Evaluated:
     likelihood, position = solution.likelihood, solution.position
-    blur = 1e-9 * position.loss + sum(iteration.decrement for iteration in solution.history[-1:])
+    last_step = sum(iteration.decrement for iteration in solution.history[-1:])
+    blur = 1e-9 * (position.loss + abs(position.objective)) + 10 * last_step
     if solution.information is not None:
         blur += likelihood.rounding(position, solution.information)[1]
     constant = np.eye(0, len(solution.point))
@@ -135,7 +139,7 @@ def _evaluated(sample: Sample, rows: Rows, solution: Solution, rank: Rank) -> Ev
         kept=rank.kept,
         nulls=np.vstack([rank.nulls, constant]),
         firth_weight=likelihood.firth_weight,
-        loss=position.loss,
+        objective=position.objective,
         blur=blur,
     )
     return Evaluated(rows, sample, likelihood, position, found, Progress(False))

@@ -12,6 +12,8 @@ from riata.families import Binomial, Family
 from riata.solve import Sample, open_sides
 from riata.tables import Encoding, Frame
 
+_MANY_LEVELS = 10
+
 
 class PureLevel(NamedTuple):
     """A level of a factor whose rows all have the same extreme outcome."""
@@ -25,13 +27,13 @@ def allows_firth(family: Family) -> bool:
     return family.allows_firth and not family.is_bounded
 
 
-def pure_levels(sample: Sample, frame: Frame, encoding: Encoding) -> list[PureLevel]:
+def pure_levels(sample: Sample, frame: Frame, encoding: Encoding, fewest: int = 1) -> list[PureLevel]:
     """Each proves separation by itself, since the model can move that level's rows alone."""
     sides, used, found = open_sides(sample), sample.loss.weights > 0, []
     factors = {factor.expression: factor for factor in encoding.factors}
     for term in encoding.terms if sides.any() else ():
         factor = factors[term.factors[0]]
-        if len(term.factors) > 1 or factor.levels is None:
+        if len(term.factors) > 1 or factor.levels is None or factor.width < fewest:
             continue
         codes, ((coding,),) = np.asarray(factor.values(frame)), term.products
         sizes = np.bincount(codes, used, factor.width)
@@ -44,7 +46,7 @@ def pure_levels(sample: Sample, frame: Frame, encoding: Encoding) -> list[PureLe
 
 def require_mixed_levels(sample: Sample, frame: Frame, encoding: Encoding) -> None:
     """With many levels, counting is far quicker than the iterations that would give cause for the programme."""
-    if levels := pure_levels(sample, frame, encoding):
+    if levels := pure_levels(sample, frame, encoding, fewest=_MANY_LEVELS):
         columns = dict.fromkeys(column for own in dict.fromkeys(level.columns for level in levels) for column in own)
         raise explained(list(columns), levels, sample.family)
 

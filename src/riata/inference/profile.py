@@ -8,10 +8,9 @@ import numpy as np
 
 from riata.arrays import Floats, spans
 from riata.inference.rows import Evaluated
-from riata.solve import Position, evaluate, minimise
+from riata.solve import TOL, Position, evaluate, minimise
 
 _ACCURACY = 1e-8  # of a limit, as a share of its distance from the estimate
-_TOL = 1e-16
 _MOST_ROUNDS = 30
 _MOST_TOGETHER = 256
 _MOST_MOVES = 100
@@ -108,7 +107,7 @@ def _refit(fit: Evaluated, near: Position, held: Floats, values: Floats) -> Posi
     start = fit.likelihood.at(near.point + _shift(near, held, values - held @ near.point), near.information.basis)
     if start.objective == math.inf or fit.likelihood.inform(start, near.information) is None:
         return None
-    solution = minimise(fit.likelihood, start, _TOL, held)
+    solution = minimise(fit.likelihood, start, TOL, held)
     return solution.position if solution.converged else None
 
 

@@ -121,7 +121,7 @@ class Rows:
             position = likelihood.at(estimate.point)
             moved = np.abs([sample.centre - estimate.centre, sample.scale - estimate.scale]) / estimate.scale
             if (moved <= 1e-9 + 1e-14 * np.abs(estimate.centre / estimate.scale)).all() and (
-                abs(position.loss - estimate.loss) <= estimate.blur
+                abs(position.objective - estimate.objective) <= estimate.blur
             ):
                 return Evaluated(self, sample, likelihood, position, estimate, progress)
         raise InputError("these are not the rows that the model was fitted on, or X has been changed since the fit")
@@ -149,9 +149,9 @@ class Estimate(Frozen):
     nulls: Floats
     """Combinations of Z that are 0 on the training rows."""
     firth_weight: float
-    loss: float
+    objective: float
     blur: float
-    """A bound on the loss's rounding error."""
+    """A bound on the objective's rounding error."""
 
     def in_user_units(self, points: Floats) -> Floats:
         """The intercept and the coefficients of X, for each of `points`."""

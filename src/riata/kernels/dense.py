@@ -5,8 +5,10 @@ import numpy as np
 from riata.arrays import Array, Floats, Indices
 from riata.kernels import blas
 from riata.kernels.blas import LOWER, PLAIN, TRANSPOSED
-from riata.kernels.jit import kernel
+from riata.kernels.jit import inlined, kernel
 from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS, tile_products
+
+_NARROW = 120  # up to this many columns, BLAS spends much of a Gram matrix's time on packing them
 
 
 @kernel
@@ -21,6 +23,25 @@ def gather(
             shift, scale = centre[j], factor[j]
             for i in range(len(chosen)):
                 target[i] = (source[np.uint64(chosen[i])] - shift) * scale
+
+
+@inlined
+def _add_products(work: Floats, depth: int, count: int, out: Floats) -> None:
+    """Adds the products of `work`'s columns to `out`'s upper triangle, with nine sums at a time in registers."""
+    last = len(out) - 1
+    for i in range(0, len(out), 3):
+        a0, a1, a2 = work[i * depth :], work[min(i + 1, last) * depth :], work[min(i + 2, last) * depth :]
+        for j in range(i, len(out), 3):
+            b0, b1, b2 = work[j * depth :], work[min(j + 1, last) * depth :], work[min(j + 2, last) * depth :]
+            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+            for t in range(count):
+                s00, s01, s02 = s00 + a0[t] * b0[t], s01 + a0[t] * b1[t], s02 + a0[t] * b2[t]
+                s10, s11, s12 = s10 + a1[t] * b0[t], s11 + a1[t] * b1[t], s12 + a1[t] * b2[t]
+                s20, s21, s22 = s20 + a2[t] * b0[t], s21 + a2[t] * b1[t], s22 + a2[t] * b2[t]
+            sums = s00, s01, s02, s10, s11, s12, s20, s21, s22
+            for k in range(9):
+                if i + k // 3 <= last and j + k % 3 <= last:
+                    out[i + k // 3, j + k % 3] += sums[k]
 
 
 @kernel
@@ -51,7 +72,10 @@ def gram_by_columns(
                 product += target[i] * responses[i]
             out[0, j] += total
             out[1, j] += product
-        blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out[2], width))
+        if width <= _NARROW:
+            _add_products(work, depth, count, out[2:])
+        else:
+            blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out[2], width))
 
 
 @kernel

@@ -58,7 +58,7 @@ class Table:
 
     def to_frame(self, library: str = "pandas") -> Any:
         """A "pandas" frame indexed by the labels, or a "polars" or "pyarrow" one that has them as its first column."""
-        import narwhals
+        import narwhals.stable.v2 as narwhals
 
         if library not in ("pandas", "polars", "pyarrow"):
             raise InputError(f'library must be "pandas", "polars" or "pyarrow", not {library!r}')

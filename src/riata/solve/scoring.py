@@ -13,7 +13,7 @@ from riata.arrays import Floats
 from riata.solve.information import Information
 from riata.solve.likelihood import Likelihood, Position
 
-TOL = 1e-18
+TOL = 1e-16
 _MOST_ITERATIONS = 200
 _MOST_HALVINGS = 60
 _MOST_TUNINGS = 100

@@ -20,7 +20,8 @@ from riata.solve.likelihood import Likelihood, Position
 from riata.solve.sample import Sample
 from riata.solve.scoring import Iteration, creeps
 
-_MOST_DIRECTIONS = 50
+_MOST_NAMES = 50
+_MOST_FOR_NAMES = 500  # a programme on more columns is not worth running just to lengthen the list
 _ROWS_PER_ROUND = 300
 _SMALL = 1e-4  # a larger decrement also falls slowly on the way to a strong, finite effect
 
@@ -47,9 +48,7 @@ class ExistenceWatch:
         search = Search(self._sample, columns.index, free, free)
         # The step points along the separating directions, so the columns that it moves are tried first.
         moving = free if step is None else np.abs(step) > 1e-3 * np.abs(step[1:]).max(initial=0)
-        search.require_none(moving & free)
-        if (free & ~moving)[1:].any():
-            search.require_none(free)
+        search.require_none(moving & free, free)
 
     def _is_proved(self, position: Position, step: Floats | None, history: list[Iteration]) -> bool:
         is_open = open_sides(self._sample) != 0
@@ -82,14 +81,20 @@ class Search:
     def _sides(self) -> Floats:
         return open_sides(self.sample)
 
-    def require_none(self, suspects: Flags) -> None:
-        """Raises `SeparationError`, naming enough of the `suspects` that the others do not separate."""
-        positions, found = suspects[1:].nonzero()[0], list[int]()
-        for _ in range(_MOST_DIRECTIONS):
-            if not len(positions) or not self._sides.any() or not len(involved := self._fewest(positions)):
-                break
-            found += self.index[involved].tolist()
-            positions = np.setdiff1d(positions, involved)
+    def require_none(self, *circles: Flags) -> None:
+        """Raises `SeparationError`, naming enough columns that the others do not separate.
+
+        The suspects are tried in widening `circles`.
+        """
+        found, cleared = list[int](), 0
+        for suspects in circles if self._sides.any() else ():
+            positions = np.flatnonzero(suspects[1:] & ~np.isin(self.index, found))
+            if len(positions) == cleared or (found and len(positions) > _MOST_FOR_NAMES):
+                continue
+            while len(positions) and len(found) < _MOST_NAMES and len(involved := self._fewest(positions)):
+                found += self.index[involved].tolist()
+                positions = np.setdiff1d(positions, involved)
+            cleared = len(positions)
         if found:
             names = [self.sample.names[j] for j in sorted(found)]
             raise SeparationError(

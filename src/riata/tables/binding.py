@@ -13,6 +13,7 @@ from riata.tables.encoding import Encoding
 from riata.tables.expressions import Categories, Expression
 from riata.tables.formula import Formula
 from riata.tables.frame import Frame, Labels, is_table
+from riata.workers import Workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Layout:
         known = Frame.names_in(table)
         named = {role: name for role, name in self.roles.items() if given.get(role, "") is None and name in known}
         responses = self.responses if given.get("y", "") is None else ()
-        return _read(table, self.encoding.variables, responses, {**given, **named})
+        return _read(table, self.encoding.variables, responses, {**given, **named}, Workers())
 
 
 class Bound(NamedTuple):
@@ -45,7 +46,9 @@ class Bound(NamedTuple):
     """y and the other options, with columns in place of their names."""
 
 
-def bind(table: object, text: str | None, given: Mapping[str, Any], fit_intercept: bool, most_columns: int) -> Bound:
+def bind(
+    table: object, text: str | None, given: Mapping[str, Any], fit_intercept: bool, most_columns: int, workers: Workers
+) -> Bound:
     """`given` holds y and the options that have a value for each row."""
     roles = {role: value for role, value in given.items() if isinstance(value, str) and role != "y"}
     target = _names(given["y"])
@@ -56,10 +59,10 @@ def bind(table: object, text: str | None, given: Mapping[str, Any], fit_intercep
     formula = Formula(formula.responses, formula.terms, formula.has_intercept and fit_intercept)
     responses = formula.responses or tuple(Expression(name, is_name=True) for name in target)
     predictors = [name for factor in formula.factors for name in factor.variables]
-    frame, per_row = _read(table, predictors, responses, given)
+    frame, per_row = _read(table, predictors, responses, given, workers)
     if not frame.n_rows:
         raise InputError("X has no rows")
-    encoding, matrix = Encoding.learn(formula, frame, most_columns)
+    encoding, matrix = Encoding.learn(formula, frame, most_columns, workers)
     return Bound(Layout(encoding, text, formula.has_intercept, responses, roles), frame, matrix, per_row)
 
 
@@ -83,12 +86,16 @@ def _names(value: object) -> Sequence[str]:
 
 
 def _read(
-    table: object, predictors: Sequence[str], responses: Sequence[Expression], given: Mapping[str, Any]
+    table: object,
+    predictors: Sequence[str],
+    responses: Sequence[Expression],
+    given: Mapping[str, Any],
+    workers: Workers,
 ) -> tuple[Frame, dict[str, Any]]:
     responses = responses or [Expression(name, is_name=True) for name in _names(given.get("y"))]
     named = {role: value for role, value in given.items() if isinstance(value, str) and role != "y"}
     wanted = [*(name for response in responses for name in response.variables), *predictors, *named.values()]
-    frame = Frame.read(table, list(dict.fromkeys(wanted)))
+    frame = Frame.read(table, list(dict.fromkeys(wanted)), workers)
     per_row = {**given, **{role: frame.values(name) for role, name in named.items()}}
     if responses:
         columns = [_plain(response.evaluate(frame, {})) for response in responses]

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from riata.arrays import spans
 from riata.errors import InputError
 from riata.tables.expressions import Expression
 from riata.tables.factors import Coding, Entry, Factor, Learnt, Values
 from riata.tables.formula import Formula
-from riata.tables.frame import Frame
+from riata.tables.frame import Frame, threads_for
+from riata.workers import Workers
 
 _SPARSE_WIDTH = 4  # times the entries in a row
 _SPARSE_SIZE = 1 << 18
@@ -57,9 +59,10 @@ class Encoding:
     terms: tuple[Term, ...]
 
     @classmethod
-    def learn(cls, formula: Formula, frame: Frame, most_columns: int) -> tuple[Encoding, Any]:
+    def learn(cls, formula: Formula, frame: Frame, most_columns: int, workers: Workers) -> tuple[Encoding, Any]:
         """The encoding, and its matrix on `frame`."""
-        learnt = {expression: Learnt.of(expression, frame) for expression in formula.factors}
+        found = workers.map(lambda factor: Learnt.of(factor, frame), formula.factors, threads_for(frame.n_rows))
+        learnt = dict(zip(formula.factors, found, strict=True))
         scopes = formula.scopes(frozenset(key for key, factor in learnt.items() if factor.spans_intercept))
         terms = tuple(
             Term(factors, tuple(tuple(learnt[key].coding(reduced) for key, reduced in scope) for scope in products))
@@ -72,7 +75,9 @@ class Encoding:
                 f"the terms make {encoding.width:,} columns ({widest.name!r} makes {widest.width:,}); "
                 f"the limit is {most_columns:,}"
             )
-        return encoding, encoding._assemble({key: factor.values for key, factor in learnt.items()}, frame.n_rows)
+        return encoding, encoding._assemble(
+            {key: factor.values for key, factor in learnt.items()}, frame.n_rows, workers
+        )
 
     @property
     def width(self) -> int:
@@ -98,23 +103,40 @@ class Encoding:
 
     def matrix(self, frame: Frame) -> Any:
         """A NumPy array, or a sparse one if most entries would be the zeros of dummies."""
-        return self._assemble({factor.expression: factor.values(frame) for factor in self.factors}, frame.n_rows)
+        return self._assemble(
+            {factor.expression: factor.values(frame) for factor in self.factors}, frame.n_rows, Workers()
+        )
 
-    def _assemble(self, values: Mapping[Expression, Values], n_rows: int) -> Any:
+    def _assemble(self, values: Mapping[Expression, Values], n_rows: int, workers: Workers) -> Any:
         pairs = zip(self.terms, self.spans, strict=True)
         entries, width = [entry for term, span in pairs for entry in term.entries(values, span.start)], self.width
         if width > _SPARSE_WIDTH * len(entries) and width * n_rows > _SPARSE_SIZE:
-            return _sparse(entries, (n_rows, width))
+            return _sparse(entries, (n_rows, width), workers)
         transposed = np.zeros((width, n_rows))
-        for place, value in entries:
-            transposed[place, slice(None) if isinstance(place, int) else np.arange(n_rows)] = value
+
+        def fill(entry: Entry) -> None:
+            if isinstance(entry.place, int):
+                transposed[entry.place] = entry.value
+            else:
+                transposed.ravel()[entry.place * n_rows + np.arange(n_rows)] = entry.value
+
+        workers.map(fill, entries, threads_for(n_rows))
         return transposed.T
 
 
-def _sparse(entries: list[Entry], shape: tuple[int, int]) -> Any:
-    parts = []
-    for place, value in entries:
-        rows = value.nonzero()[0].astype(np.int32)
-        parts.append((value[rows], rows, np.broadcast_to(place, value.shape)[rows].astype(np.int32)))
-    data, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-    return sparse.csc_array((data.astype(float, copy=False), (rows, columns)), shape)
+def _sparse(entries: list[Entry], shape: tuple[int, int], workers: Workers) -> Any:
+    """Fills compressed rows of equal length, a block at a time, and then squeezes out their zeros."""
+    size = shape[0] * len(entries)
+    index_type = np.int32 if size < 2**31 else np.int64
+    data, places = np.empty((shape[0], len(entries))), np.empty((shape[0], len(entries)), index_type)
+
+    def fill(rows: slice) -> None:
+        for j, (place, value) in enumerate(entries):
+            data[rows, j], places[rows, j] = value[rows], place if isinstance(place, int) else place[rows]
+
+    workers.map(fill, spans(shape[0], max(_SPARSE_SIZE // len(entries), 4096)))
+    matrix = sparse.csr_array(
+        (data.ravel(), places.ravel(), np.arange(0, size + 1, len(entries), dtype=index_type)), shape
+    )
+    matrix.eliminate_zeros()
+    return matrix

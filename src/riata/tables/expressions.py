@@ -158,7 +158,7 @@ def _parse(text: str) -> _Parsed:
     return _Parsed(tree, tuple(variables), not steps, is_marker and _column_name(tree.args[0]) is not None)  # type: ignore[attr-defined]
 
 
-_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple)
+_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.Name, ast.List, ast.Tuple)
 _GENERAL_HINT = (
     "they take arithmetic, comparisons, NumPy's elementwise functions, C, bs, cr, cc, poly, center and scale. "
     "Add anything else to the table as a column"

@@ -14,6 +14,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array, Indices
 from riata.errors import InputError, listing
+from riata.workers import Workers
 
 Level = str | bool | int | float
 
@@ -43,7 +44,7 @@ class Labels:
         return cls(places[codes], tuple(plain[i] for i in order))
 
     def values(self) -> Array:
-        return np.array(self.levels)[self.codes]
+        return np.array(self.levels or [""])[self.codes]
 
 
 Column = Array | Labels
@@ -56,12 +57,13 @@ def _plain(level: Any) -> Level:
     return level if isinstance(level, Level) else str(level)
 
 
+def threads_for(n_rows: int) -> int | None:
+    """The most threads that are worth starting for work on columns of this length."""
+    return 1 if n_rows < 20_000 else None
+
+
 def is_table(value: object) -> bool:
     return isinstance(value, Mapping) or any(hasattr(type(value), name) for name in ("columns", "collect_schema"))
-
-
-def pandas_index(value: object) -> Any:
-    return value.index if hasattr(value, "iloc") else None  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Frame:
         return names
 
     @classmethod
-    def read(cls, table: Any, wanted: Sequence[str]) -> Frame:
+    def read(cls, table: Any, wanted: Sequence[str], workers: Workers) -> Frame:
         import pandas
 
         names = cls.names_in(table)
@@ -102,7 +104,9 @@ class Frame:
                 raise InputError(f"X cannot be read as a table: {problem}") from None
         frame = table if isinstance(table, pandas.DataFrame) else _portable(table)
         keys, read = dict(zip(names, frame.columns, strict=True)), _from_pandas if frame is table else _from_narwhals
-        columns = {name: read(frame[keys[name]], name) for name in wanted}
+        series = [(frame[keys[name]], name) for name in wanted]
+        found = workers.map(lambda pair: read(*pair), series, threads_for(len(frame)))
+        columns = dict(zip(wanted, found, strict=True))
         if missing := {name: rows for name, rows in columns.items() if isinstance(rows, _Missing)}:
             counts = [f"{name!r} ({gap.count:,}, first in row {gap.first})" for name, gap in list(missing.items())[:8]]
             raise InputError(f"values are missing in {', '.join(counts)}; drop those rows, or fill them in")
@@ -117,7 +121,7 @@ class Frame:
 
 
 def _portable(table: Any) -> Any:
-    import narwhals
+    import narwhals.stable.v2 as narwhals
 
     try:
         return narwhals.from_native(table, eager_only=True)
@@ -183,7 +187,7 @@ def _from_pandas(series: Any, name: str) -> Column | _Missing:
 
 
 def _from_narwhals(series: Any, name: str) -> Column | _Missing:
-    import narwhals
+    import narwhals.stable.v2 as narwhals
 
     dtype = series.dtype
     if series.null_count():

@@ -1,6 +1,6 @@
 """Times `fit_glm` with its standard errors beside glum, scikit-learn and statsmodels, and measures its extra memory.
 
-    RACE_DATA=folder python benchmarks/glm.py [PROBLEM ...]
+    RACE_DATA=folder python benchmarks/unpenalised.py [PROBLEM ...]
 
 The peers come from `race/install-peers`. Each contestant runs in a process of its own, and a peer's time counts only if
 its deviance is within 1e-7 of riata's. scikit-learn has no standard errors, so it is timed without them.

@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture
+def real_data():
+    """The folder of published data sets, which are not shipped."""
+    if "RACE_DATA" not in os.environ:
+        pytest.skip("RACE_DATA names no folder of real data")
+    return Path(os.environ["RACE_DATA"])
