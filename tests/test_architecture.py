@@ -11,6 +11,7 @@ LAYERS = [
     {"checks", "names", "workers", "kernels", "plots"},
     {"design", "families", "penalties", "tables"},
     {"solve", "options", "outcomes"},
+    {"preparation"},
     {"inputs"},
     {"results"},
     {"fitting", "inference"},

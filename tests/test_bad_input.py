@@ -36,7 +36,7 @@ CASES = [
     ({"X": [[1, 2], [3]]}, "rectangular"),
     ({"X": X * 1e200}, "limit"),
     ({"X": X * 1e-200}, "limit"),
-    ({"X": pd.DataFrame(X)}, "to_numpy"),
+    ({"X": pd.DataFrame(X).assign(day=pd.Timestamp(0))}, "drop="),
     ({"X": sparse.coo_array((30, 10**9))}, "limit"),
     ({"y": np.where(y > 1, "a", "b")}, 'family="binomial"'),
     ({"y": X}, "one value per row"),

@@ -95,6 +95,29 @@ def test_column_names_are_never_evaluated():
     assert_allclose(riata.fit_glm(table, "y").estimates, riata.fit_glm(TABLE, formula="y ~ x").estimates)
 
 
+@pytest.mark.parametrize("name", ["Treatment", "Sum", "C", "scale", "Sepal.Length", "µg", "np"])
+def test_any_name_can_be_used_in_an_expression(name):
+    for column, terms in ("x", "log({0}) + I({0} > 2)"), ("g", "C({0}, Sum) + I(({0} == 'north') * z)"):
+        found = riata.fit_glm(TABLE.rename(columns={column: name}), formula="y ~ " + terms.format(name))
+        assert_allclose(found.estimates, riata.fit_glm(TABLE, formula="y ~ " + terms.format(column)).estimates)
+
+
+def test_a_dot_leaves_out_a_transformed_response():
+    assert riata.fit_glm(TABLE[["x", "y"]], formula="scale(y) ~ .").terms == ("(intercept)", "x")
+
+
+def test_a_level_without_weight_is_not_the_reference():
+    with pytest.warns(riata.AliasingWarning, match="north"):
+        glm = riata.fit_glm(TABLE, formula="y ~ g", weights=TABLE.g != "north")
+    assert glm.estimates[0] == pytest.approx(TABLE.y[TABLE.g == "south"].mean())
+
+
+def test_a_small_table_with_empty_cells_is_saturated():
+    table = {"a": list("aabbcc"), "b": list("xyyzzx"), "y": [1, 2, 3, 4, 5, 6]}
+    with pytest.warns(riata.AliasingWarning):
+        assert riata.fit_glm(table, formula="y ~ a * b", family="poisson").df_residual == 0
+
+
 def test_an_empty_cell_of_an_interaction_is_aliased():
     table = TABLE[(TABLE.g != "south") | (TABLE.h != "yes")]
     with pytest.warns(riata.AliasingWarning, match=r"g\[T.south\]:h\[T.yes\]"):
@@ -113,6 +136,11 @@ def test_an_empty_cell_of_an_interaction_is_aliased():
         ("y ~ x | z", "several parts"),
         ("x + z", "name the response"),
         ("y / x ~ z", r"I\(\.\.\.\)"),
+        ("y - x ~ z", r"I\(\.\.\.\)"),
+        ("y + (k - y) ~ z", r"I\(\.\.\.\)"),
+        ("y ** 2 ~ z", r"I\(\.\.\.\)"),
+        ("y ~ I(g > 'north')", "only be equal or not"),
+        ("y ~ poly(x, 100000)", "over the limit"),
         ("y ~ y + x", "both sides"),
         ("y ~ I(k ^ 2)", r"write \*\*"),
         ("y ~ I(x - x.mean())", "do not know"),
@@ -147,7 +175,7 @@ GAPS = TABLE.assign(x=TABLE.x.where(TABLE.index != 3), g=TABLE.g.where(TABLE.ind
         (pl.from_pandas(GAPS), r"missing in 'x' \(1, first in row 3\), 'g' \(2"),
         (TABLE.assign(x=np.inf), "'x' has infinity in row 0"),
         (TABLE.assign(x=pd.Timestamp("2020-01-01")), "'x' holds datetime"),
-        (TABLE.assign(g=[f"id{i}" for i in range(300)]), "like an identifier"),
+        (TABLE.assign(g=[f"id{i}" for i in range(300)]), "looks like an identifier"),
         (TABLE.assign(x=[1.5, "about 2"] * 150), "'x' holds float and str"),
         (TABLE.rename(columns={"z": "x"}), "repeats the columns 'x'"),
         (pl.from_pandas(TABLE).lazy(), "collect"),
@@ -171,7 +199,7 @@ def test_pandas_indexes_must_agree():
         (TABLE.drop(columns="x"), "no column 'x'"),
         (TABLE.assign(x="3"), "holds labels"),
         (TABLE.assign(z=100), "beyond upper and/or lower bounds"),
-        (TABLE[["x"]].to_numpy(), "must be one too"),
+        (TABLE[["x"]].to_numpy(), "must be a table"),
     ],
 )
 def test_bad_rows_to_predict(rows, message):

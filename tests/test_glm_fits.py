@@ -155,7 +155,7 @@ def test_whole_weights_are_repeated_rows(family, errors):
             **more,
             **({"clusters": sites[rows]} if errors == "clusters" else {"covariance": errors}),
         )
-        for rows, more in ((slice(None), {"weights": weights}), (copies, {}))
+        for rows, more in ((slice(None), {"weights": weights, "weight_kind": "frequency"}), (copies, {}))
     )
     for name in "estimates", "std_errors", "p_values", "deviance", "null_deviance", "df_residual", "aic", "bic":
         assert_allclose(getattr(weighted, name), getattr(repeated, name), rtol=1e-6, err_msg=name)
@@ -194,6 +194,23 @@ def test_many_rows_with_a_rare_level_on_any_number_of_threads(storage):
     assert_allclose(
         glm.leverage(), glm.fitted() * np.vecdot(problem.design @ glm.covariance, problem.design), rtol=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "kind"),
+    [
+        ("gaussian", [1.5, 2, 4, 3], "frequency"),
+        ("quasipoisson", [1, 2, 4, 3], "frequency"),
+        ("binomial", [0, 1, 0, 1], "frequency"),
+        ("quasipoisson", [1.5, 2, 4, 3], "precision"),
+        ("quasibinomial", [0.333, 0.2, 0.5, 0.429], "precision"),
+        ("gamma", [100, 200, 400, 300], "precision"),
+        ("binomial", np.float32([1 / 3, 0.2, 0.5, 3 / 7]), None),
+    ],
+)
+def test_whole_weights_on_averages_do_not_repeat_rows(family, y, kind):
+    glm = riata.fit_glm([[1], [2], [3], [4]], y, weights=[3, 5, 2, 7], family=family)
+    assert (glm.weight_kind, glm.df_residual) == (kind, 15 if kind == "frequency" else 2)
 
 
 def test_steps_are_halved_and_the_deviance_never_rises():

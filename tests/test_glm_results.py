@@ -119,6 +119,28 @@ def test_marginal_effects_follow_the_reference_and_skip_steps():
     assert np.isnan(found["effect"]).tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize("term", ["sqrt(wild)", "np.greater(x, 2)", "bs(x, knots=[2], degree=0)"])
+def test_no_marginal_effect_is_made_up_where_there_is_no_derivative(term):
+    assert np.isnan(poisson(term).marginal_effects()["effect"]).all()
+
+
+@pytest.mark.parametrize(
+    ("terms", "flagged"), [("C(site)", True), ("x + C(site)", True), ("I(site == 0)", True), ("x + g", False)]
+)
+def test_an_estimate_that_rests_on_one_cluster_is_flagged(terms, flagged):
+    assert (
+        "One cluster alone" in poisson(terms, TABLE.assign(site=np.arange(400) % 40), clusters="site").summary()
+    ) == flagged
+
+
+@pytest.mark.parametrize("link", ["identity", "sqrt", "inverse"])
+def test_a_mean_out_of_range_is_not_predicted(link):
+    glm, rows = poisson("x", link=link), {"x": [2, 1000 if link == "inverse" else -1000]}
+    for method in glm.predict, glm.predict_interval:
+        with pytest.warns(RuntimeWarning, match="out of range"):
+            assert np.isnan(method(rows)).reshape(2, -1).all(axis=1).tolist() == [False, True]
+
+
 def test_overdispersion_is_named_with_its_cure():
     calm, wild = (
         " ".join(poisson("x + z * g", TABLE.assign(y=y), exposure="years").summary().split())

@@ -1,6 +1,7 @@
 """Names for the array types and the rounding unit that every layer uses."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -45,3 +46,14 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+@dataclass(frozen=True)
+class ColumnList:
+    """A matrix whose columns are separate arrays."""
+
+    arrays: tuple[Array, ...]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.arrays[0]), len(self.arrays)

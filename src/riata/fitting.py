@@ -54,16 +54,8 @@ class PathBuilder:
         lambdas, intercepts, converged, kkt, losses = (fact[places] for fact in facts)
         starts = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
         coefs = sparse.csr_array((values, indices, starts), shape=(len(places), len(inputs.names)))
-        schema = Schema(
-            family=inputs.loss.family,
-            feature_names=inputs.names,
-            feature_scales=sample.deviation,
-            classes=inputs.classes,
-            n_rows=inputs.design.n_rows,
-            has_offset=inputs.options.offset is not None,
-            has_exposure=inputs.options.exposure is not None,
-            aliased=tuple(inputs.names[j] for j in self._solver.aliased.tolist()),
-        )
+        aliased = tuple(inputs.names[j] for j in self._solver.aliased.tolist())
+        schema = Schema.of(inputs.prepared, sample, inputs.outcomes.classes, inputs.call, aliased)
         explained = 1 - losses / sample.null_loss if sample.null_loss > 0 else np.zeros(len(losses))
         coefs = coefs if (np.diff(places) == 1).all() else coefs[places]
         return Path(lambdas, coefs, intercepts, converged, kkt, explained, self._l1_ratio, schema)

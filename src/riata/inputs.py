@@ -5,26 +5,24 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from riata import checks, families
-from riata.arrays import Array, Floats
+from riata.arrays import Floats
 from riata.design import Design, Moments, as_design
 from riata.errors import InputError, listing
 from riata.families import Loss
-from riata.names import NumberedNames, column_names
+from riata.names import NumberedNames
 from riata.options import PenaltyOptions
 from riata.outcomes import Outcomes
 from riata.penalties import ElasticNet
+from riata.preparation import Prepared
 from riata.solve import Problem, Sample
-from riata.workers import Workers, available_cores
-
-Result = TypeVar("Result")
+from riata.tables.encoding import names_of
 
 MOST_LAMBDAS = 100_000
-_LONG_JOB_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -32,20 +30,36 @@ class Inputs:
     design: Design
     loss: Loss
     names: Sequence[str]
-    classes: Array | None
+    outcomes: Outcomes
     factors: Floats
     lower: Floats
     upper: Floats
     options: PenaltyOptions
+    prepared: Prepared
+    call: str
     _penalties: dict[float, ElasticNet] = field(default_factory=dict)  # by mix, shared between folds
 
     @classmethod
-    def check(cls, design: Design, y: object, options: PenaltyOptions) -> Inputs:
+    def check(cls, design: Design, prepared: Prepared, options: PenaltyOptions, call: str) -> Inputs:
         checks.whole_number(options.seed, "seed", 0)
-        options = replace(options, tol=checks.number(options.tol, "tol", 1e-16, 0.1))
-        names = column_names(options.feature_names, design.n_columns)
-        loss, classes = _penalised_outcomes(design.n_rows, y, options)
-        return cls(design, loss, names, classes, *_factors_and_bounds(options, names), options)
+        checks.number(options.tol, "tol", 1e-16, 0.1)
+        names, outcomes = prepared.names(design), _penalised_outcomes(design.n_rows, prepared.per_row, options)
+        loss = outcomes.loss
+        if loss.family.is_least_squares and loss.offset is not None:
+            loss = replace(loss, y=loss.y - loss.offset, offset=None)
+        groups = prepared.layout.encoding.groups() if prepared.layout else {}
+        return cls(design, loss, names, outcomes, *_factors_and_bounds(options, names, groups), options, prepared, call)
+
+    @property
+    def imputes(self) -> bool:
+        return self.prepared.bound is not None and self.prepared.bound.unfilled is not None
+
+    def design_for(self, training: Loss) -> Design:
+        """X with the imputed values that these training rows alone would give."""
+        assert self.prepared.bound is not None
+        trials = self.outcomes.trials
+        weights = training.weights if trials is None else training.weights / np.where(trials > 0, trials, 1)
+        return as_design(self.prepared.bound.refilled(weights), self.design.workers)
 
     def prefers_moments(self, lambda_count: int) -> bool:
         """Whether one pass for all covariances beats a working set, which needs only some of them."""
@@ -54,13 +68,13 @@ class Inputs:
         return self.loss.family.is_least_squares and design.n_columns <= min(design.n_rows, widest)
 
     def sample(self, moments: Moments | None) -> Sample:
-        return checked_sample(self.design, self.loss, self.names, self.options.fit_intercept, moments)
+        return checked_sample(self.design, self.loss, self.names, self.prepared.fit_intercept, moments)
 
     def problem(self, sample: Sample, l1_ratio: float) -> Problem:
         if l1_ratio not in self._penalties:
             self._penalties[l1_ratio] = ElasticNet.mix(l1_ratio, self.factors, self.lower, self.upper)
         penalty, options = self._penalties[l1_ratio], self.options
-        return Problem.pose(sample, penalty, options.standardize, options.standardize_response, options.tol)
+        return Problem.pose(sample, penalty, options.standardize, options.standardize_response, float(options.tol))
 
 
 def checked_sample(
@@ -77,20 +91,6 @@ def checked_sample(
     return sample
 
 
-def run_on(X: object, n_jobs: object, job: Callable[[Design], Result], *, may_be_empty: bool = False) -> Result:
-    """Runs `job` on X with threads of its own."""
-    team = Workers(thread_count(n_jobs))
-    design = as_design(X, team, may_be_empty=may_be_empty)
-    long = design.is_sparse or 8 * design.n_rows * design.n_columns > _LONG_JOB_BYTES
-    return team.run(lambda: job(design), long=long)
-
-
-def thread_count(n_jobs: object) -> int:
-    if n_jobs is None or (isinstance(n_jobs, numbers.Integral) and n_jobs == -1):
-        return available_cores()
-    return min(checks.whole_number(n_jobs, "n_jobs (if not -1 or None)", 1), 256)
-
-
 def grid(lambdas: object) -> int | Floats:
     """The size of an automatic grid, or the user's own values."""
     if lambdas is None:
@@ -105,7 +105,7 @@ def grid(lambdas: object) -> int | Floats:
     return values
 
 
-def _penalised_outcomes(n_rows: int, y: object, options: PenaltyOptions) -> tuple[Loss, Array | None]:
+def _penalised_outcomes(n_rows: int, per_row: Mapping[str, Any], options: PenaltyOptions) -> Outcomes:
     family = families.resolve(options.family, options.link)
     if family not in families.PENALISED:
         usual = ", ".join(f"{family.name} ({family.link!r})" for family in families.PENALISED)
@@ -115,18 +115,25 @@ def _penalised_outcomes(n_rows: int, y: object, options: PenaltyOptions) -> tupl
         )
     if options.standardize_response and not family.is_least_squares:
         raise InputError(f"standardize_response is for the gaussian family, not {family.name}")
-    outcomes = Outcomes.check(n_rows, family, y, options.weights, options.offset, options.exposure)
-    loss = outcomes.loss
-    if family.is_least_squares and loss.offset is not None:
-        loss = replace(loss, y=loss.y - loss.offset, offset=None)
-    return loss, outcomes.classes
+    return Outcomes.check(n_rows, family, *(per_row[key] for key in ("y", "weights", "offset", "exposure")))
 
 
-def _factors_and_bounds(options: PenaltyOptions, names: Sequence[str]) -> tuple[Floats, Floats, Floats]:
-    factors = _per_column(options.penalty_factor, "penalty_factor", names, 1.0)
+def free_terms(options: PenaltyOptions, lam: float | None) -> Callable[[Any], bool]:
+    """Which of a table's terms have no penalty."""
+    factors = options.penalty_factor
+    if isinstance(factors, Mapping) and lam != 0:
+        free = {name for name, factor in factors.items() if isinstance(factor, numbers.Real) and factor == 0}
+        return lambda term: not free.isdisjoint(names_of(term))
+    return lambda term: lam == 0 or (isinstance(factors, numbers.Real) and factors == 0)
+
+
+def _factors_and_bounds(
+    options: PenaltyOptions, names: Sequence[str], groups: Mapping[str, list[int]]
+) -> tuple[Floats, Floats, Floats]:
+    factors = _per_column(options.penalty_factor, "penalty_factor", names, groups, 1.0)
     lower, upper = (
-        _per_column(options.lower, "lower", names, -np.inf),
-        _per_column(options.upper, "upper", names, np.inf),
+        _per_column(options.lower, "lower", names, groups, -np.inf),
+        _per_column(options.upper, "upper", names, groups, np.inf),
     )
     for bad, complaint in (
         (factors < 0, "penalty_factor is negative"),
@@ -139,7 +146,9 @@ def _factors_and_bounds(options: PenaltyOptions, names: Sequence[str]) -> tuple[
     return factors, lower, upper
 
 
-def _per_column(given: object, option: str, names: Sequence[str], default: float) -> Floats:
+def _per_column(
+    given: object, option: str, names: Sequence[str], groups: Mapping[str, list[int]], default: float
+) -> Floats:
     values = np.full(len(names), default)
     if given is None:
         return values
@@ -149,7 +158,7 @@ def _per_column(given: object, option: str, names: Sequence[str], default: float
         )
         for key, value in given.items():
             try:
-                position = range(len(names))[key] if isinstance(key, int | np.integer) else find(key)
+                position = range(len(names))[key] if isinstance(key, int | np.integer) else groups.get(key) or find(key)
             except (LookupError, ValueError):
                 raise InputError(f"{option} names {key!r}, but the columns are {listing(names)}") from None
             values[position] = checks.number(value, f"{option} for {key!r}", -np.inf, np.inf)
@@ -157,7 +166,8 @@ def _per_column(given: object, option: str, names: Sequence[str], default: float
     numbers = checks.real(checks.array(given, option), option)
     if numbers.shape not in ((), values.shape):
         raise InputError(
-            f"{option} must be one number or one per column ({len(names):,}), not of shape {numbers.shape}"
+            f"{option} must be one number, one per column ({len(names):,}) or a dict by name, "
+            f"not of shape {numbers.shape}"
         )
     values[:] = numbers
     if np.isnan(values).any():

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from riata import checks
@@ -16,6 +17,8 @@ from riata.families import Family
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 PerColumn = ArrayLike | Mapping[str, float] | Mapping[int, float]
+
+_PER_ROW = ("y", "weights", "offset", "exposure", "clusters", "folds", "fold_groups")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +31,18 @@ class Options:
     link : str, optional
         By default "identity" for the Gaussian family, "logit" for the binomial ones, and else "log". `fit_glm` also
         takes "probit", "cloglog", "inverse" and "sqrt".
-    weights : array, optional
+    formula : str, optional
+        For a table: the response and the terms, as in "claims ~ age * region + bs(power, df=4)".
+    missing : "error", "drop" or "impute"
+        "drop" leaves out the rows with a missing value. "impute" gives a missing number its column's mean, learnt
+        inside each fold, and a missing label a level of its own; it drops rows that lack y or a weight.
+    drop, categorical : list of names, optional
+        Columns that are not predictors, and columns whose values are levels although they are numbers.
+    weights : array or name, optional
         One per row; they count as repeated rows.
-    offset : array, optional
+    offset : array or name, optional
         Added to the linear predictor.
-    exposure : array, optional
+    exposure : array or name, optional
         An offset of its logarithm, for a family with the log link.
     fit_intercept : bool
         Whether to fit an intercept, which is never penalised.
@@ -47,6 +57,10 @@ class Options:
 
     family: str | Family = "gaussian"
     link: str | None = None
+    formula: str | None = None
+    missing: str = "error"
+    drop: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
     weights: ArrayLike | None = None
     offset: ArrayLike | None = None
     exposure: ArrayLike | None = None
@@ -71,16 +85,17 @@ class Options:
                     f"{verb.__name__} has no option {name!r}" + (f"; is it {close[0]!r}?" if close else "")
                 )
         options = cls(**given)
-        for field in fields(cls):
-            if field.type == "bool" or (field.name == "progress" and options.progress is not None):
-                checks.flag(getattr(options, field.name), field.name)
+        for name, value in given.items():
+            if cls.__dataclass_fields__[name].type == "bool" or (name == "progress" and value is not None):
+                checks.flag(value, name)
         return options
 
 
 @dataclass(frozen=True, kw_only=True)
 class PenaltyOptions(Options):
     """penalty_factor : number, array, or dict by column name or position
-        Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and infinity excludes it.
+        Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and infinity excludes it. The name
+        of a table's column, or of a term, stands for all the columns that it makes.
     lower, upper : number, array, or dict by column name or position
         Bounds on the coefficients, in the units of X.
     standardize : bool
@@ -116,3 +131,21 @@ def takes(options: type[Options]) -> Callable[[Verb], Verb]:
         return verb
 
     return spell_out
+
+
+def call_text(verb: str, X: str, y: object, options: Mapping[str, Any]) -> str:
+    """The call as Python. Data appears only as the name of its argument."""
+
+    def text(name: str, value: Any) -> str:
+        is_short = (
+            isinstance(value, list | tuple | dict)
+            and len(value) <= 100
+            and (name not in _PER_ROW or (all(isinstance(item, str) for item in value) and len(value) <= 2))
+        )
+        if isinstance(value, Family):
+            return f"riata.{value!r}"
+        value = value.item() if isinstance(value, np.generic) else value
+        return repr(value) if is_short or isinstance(value, str | int | float) else name
+
+    named = [f"{name}={text(name, value)}" for name, value in options.items() if value is not None]
+    return f"riata.{verb}({', '.join([X, *([] if y is None else [text('y', y)]), *named])})"

@@ -9,29 +9,34 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riata import checks, fitting, inference, inputs
+from riata import checks, fitting, inference, inputs, tables
 from riata.arrays import Flags
+from riata.design import MOST_COLUMNS
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
 from riata.inference import GLM
 from riata.inputs import Inputs
-from riata.options import Options, PenaltyOptions, takes
+from riata.options import Options, PenaltyOptions, call_text, takes
+from riata.preparation import Prepared
 from riata.progress import Progress
 from riata.results import CV, Model, Path
-from riata.selection import cross_validate, make_folds
+from riata.selection import cross_validate, is_pairs, make_folds
 from riata.solve import TOL
 
 Result = TypeVar("Result")
 
 
 @takes(PenaltyOptions)
-def fit(X: object, y: ArrayLike, *, lam: float | None = None, l1_ratio: float = 1.0, **options: Any) -> Model:
+def fit(
+    X: object, y: ArrayLike | None = None, *, lam: float | None = None, l1_ratio: float = 1.0, **options: Any
+) -> Model:
     """Fits one penalised model.
 
     Parameters
     ----------
-    X : array or SciPy sparse matrix
-        A row for each observation, in any order and real dtype. A sparse matrix is never made dense.
-    y : array
+    X : array, SciPy sparse matrix, or pandas, Polars or Arrow table
+        A row for each observation. A sparse matrix is never made dense. With a table, y and the other options that
+        have a value for each row may name columns; without a formula, all other columns are predictors.
+    y : array, name or two names
         The response. For the binomial family: any two labels, or two columns of successes and failures.
     lam : float
         The strength of the penalty, λ. `fit_cv` chooses one.
@@ -42,14 +47,15 @@ def fit(X: object, y: ArrayLike, *, lam: float | None = None, l1_ratio: float = 
     if lam is None:
         raise InputError("fit needs lam, the strength of the penalty; fit_cv chooses one for you")
     grid = np.array([checks.number(lam, "lam", 0, checks.LARGEST)])
-    path = _run(X, y, parsed, lambda data, progress: fitting.fit_path(data, mix, grid, progress))
+    call = _call(fit, X, y, {"lam": lam, "l1_ratio": l1_ratio, **options})
+    path = _run(X, {"y": y}, parsed, call, lambda data, progress: fitting.fit_path(data, mix, grid, progress), lam)
     _warn(path, path.converged)
     return path[0]
 
 
 @takes(PenaltyOptions)
 def fit_path(
-    X: object, y: ArrayLike, *, lambdas: ArrayLike | None = None, l1_ratio: float = 1.0, **options: Any
+    X: object, y: ArrayLike | None = None, *, lambdas: ArrayLike | None = None, l1_ratio: float = 1.0, **options: Any
 ) -> Path:
     """Fits a model at each value of a grid of λ.
 
@@ -61,7 +67,8 @@ def fit_path(
         The values, which keep their order; or the size of an automatic, decreasing grid (100 by default).
     """
     parsed, mix, grid = PenaltyOptions.parse(fit_path, options), _mix(l1_ratio), inputs.grid(lambdas)
-    path = _run(X, y, parsed, lambda data, progress: fitting.fit_path(data, mix, grid, progress))
+    call = _call(fit_path, X, y, {"lambdas": lambdas, "l1_ratio": l1_ratio, **options})
+    path = _run(X, {"y": y}, parsed, call, lambda data, progress: fitting.fit_path(data, mix, grid, progress))
     _warn(path, path.converged)
     return path
 
@@ -69,7 +76,7 @@ def fit_path(
 @takes(PenaltyOptions)
 def fit_cv(
     X: object,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     lambdas: ArrayLike | None = None,
     l1_ratio: float | Sequence[float] = 1.0,
@@ -88,7 +95,7 @@ def fit_cv(
     folds : int, array, splitter, or pairs
         A number of shuffled folds, stratified for classes; a label for each row; a scikit-learn splitter; or pairs of
         training and held-out row numbers.
-    fold_groups : array, optional
+    fold_groups : array or name, optional
         A label for each row. Rows with the same label are held out together.
     """
     parsed, grid = PenaltyOptions.parse(fit_cv, options), inputs.grid(lambdas)
@@ -96,10 +103,18 @@ def fit_cv(
     if not mixes:
         raise InputError("l1_ratio is empty")
 
-    def job(data: Inputs, progress: Progress) -> CV:
-        return cross_validate(data, make_folds(folds, fold_groups, data.loss, parsed.seed), mixes, grid, progress)
+    has_labels = isinstance(folds, str) or (hasattr(folds, "__len__") and not is_pairs(folds))
+    per_row = {"y": y, "fold_groups": fold_groups} | ({"folds": folds} if has_labels else {})
 
-    cv = _run(X, y, parsed, job)
+    def job(data: Inputs, progress: Progress) -> CV:
+        given, bound = data.prepared.per_row, data.prepared.bound
+        if bound and bound.kept is not None and is_pairs(folds):
+            raise InputError("rows were dropped, so folds cannot be pairs of row numbers; give a label for each row")
+        made = make_folds(given.get("folds", folds), given["fold_groups"], data.loss, parsed.seed)
+        return cross_validate(data, made, mixes, grid, progress)
+
+    own = {"lambdas": lambdas, "l1_ratio": l1_ratio, "folds": folds, "fold_groups": fold_groups}
+    cv = _run(X, per_row, parsed, _call(fit_cv, X, y, own | options), job)
     _warn(cv.path, np.concatenate([curve.converged for curve in cv.curves]))
     return cv
 
@@ -109,7 +124,6 @@ def fit_glm(
     X: object,
     y: ArrayLike | None = None,
     *,
-    formula: str | None = None,
     covariance: str = "model",
     clusters: ArrayLike | None = None,
     weight_kind: str | None = None,
@@ -121,19 +135,15 @@ def fit_glm(
 
     Parameters
     ----------
-    X : array, SciPy sparse matrix, or pandas, Polars or Arrow table
-        With a table, `y`, `weights`, `offset`, `exposure` and `clusters` may be names of its columns. Without a
-        formula, all its other columns are predictors.
-    y : array, name or two names
-        The response. For the binomial families: any two labels, or two columns of successes and failures.
-    formula : str, optional
-        The response and the terms, as in "claims ~ age * region + bs(power, df=4)".
+    X, y
+        As in `fit`.
     covariance : "model", "sandwich" (or "HC0"), "HC1", "HC2" or "HC3"
         All but the first stay valid if the family's variance is wrong.
     clusters : array or name, optional
         A label for each row. The covariance then allows any dependence between rows with the same label.
     weight_kind : "frequency" or "precision", optional
-        Whether a weight repeats its row or divides its variance. By default, whole numbers repeat it.
+        Whether a weight repeats its row or divides its variance. By default whole weights repeat it, unless y is a
+        Gamma or Tweedie amount, or a count or proportion that is not whole.
     firth : bool
         Maximises Firth's penalised likelihood, whose estimates are less biased and always finite.
     tol : float
@@ -141,7 +151,12 @@ def fit_glm(
     """
     parsed = Options.parse(fit_glm, options)
     request = inference.Request.check(covariance, clusters, weight_kind, firth, tol)
-    glm = inference.fit(X, y, formula, request, parsed)
+    own = {
+        "covariance": None if covariance == "model" else covariance,
+        "clusters": clusters,
+        "weight_kind": weight_kind,
+    }
+    glm = inference.fit(X, y, request, parsed, _call(fit_glm, X, y, options | own | {"firth": firth or None}))
     if not glm.converged:
         warnings.warn(glm.findings.failure, ConvergenceWarning, stacklevel=2)
     _warn_of_aliasing(glm.aliased, stacklevel=3)
@@ -155,9 +170,21 @@ def _mix(l1_ratio: object) -> float:
     return checks.number(mix, "a positive l1_ratio", checks.SMALLEST, 1) if mix else mix
 
 
-def _run(X: object, y: object, options: PenaltyOptions, job: Callable[[Inputs, Progress], Result]) -> Result:
+def _call(verb: Callable[..., Any], X: object, y: object, options: dict[str, Any]) -> str:
+    return call_text(verb.__name__, "table" if tables.is_table(X) else "X", y, options)
+
+
+def _run(
+    X: object,
+    per_row: dict[str, Any],
+    options: PenaltyOptions,
+    call: str,
+    job: Callable[[Inputs, Progress], Result],
+    lam: float | None = None,
+) -> Result:
+    prepared = Prepared.of(X, per_row, options, MOST_COLUMNS, inputs.free_terms(options, lam))
     with Progress(options.progress) as progress:
-        return inputs.run_on(X, options.n_jobs, lambda design: job(Inputs.check(design, y, options), progress))
+        return prepared.run(lambda design: job(Inputs.check(design, prepared, options, call), progress))
 
 
 def _warn(path: Path, converged: Flags) -> None:

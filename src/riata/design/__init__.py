@@ -3,6 +3,8 @@
 from scipy.sparse import issparse
 
 from riata import checks
+from riata.arrays import ColumnList
+from riata.design import scattered
 from riata.design.base import Design, Scan
 from riata.design.columns import Block, Columns
 from riata.design.dense import DenseDesign
@@ -11,7 +13,7 @@ from riata.design.sparse import SparseDesign
 from riata.errors import InputError
 from riata.workers import Workers
 
-__all__ = ["Block", "Columns", "Design", "Moments", "Scan", "as_design"]
+__all__ = ["MOST_COLUMNS", "Block", "Columns", "Design", "Moments", "Scan", "as_design"]
 
 MOST_ROWS = 2**31 - 1
 MOST_COLUMNS = 100_000_000
@@ -19,8 +21,8 @@ MOST_COLUMNS = 100_000_000
 
 def as_design(X: object, workers: Workers | None = None, *, may_be_empty: bool = False) -> Design:
     """Wraps the user's X, without copying a dense array or changing anything."""
-    if hasattr(X, "columns"):
-        raise InputError("X is a table; pass its numbers, as in X.to_numpy(), and its names as feature_names")
+    if isinstance(X, ColumnList):
+        return scattered.of_columns(X, workers or Workers())
     matrix = X if issparse(X) else checks.array(X, "X")
     _check_shape(matrix.shape, may_be_empty)  # type: ignore[attr-defined]
     storage = SparseDesign if issparse(X) else DenseDesign

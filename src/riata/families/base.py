@@ -40,6 +40,7 @@ class Family(ABC):
     error_name: ClassVar[str] = "mean deviance"
     estimates_dispersion: ClassVar[bool] = False
     allows_firth: ClassVar[bool] = False
+    is_discrete: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.link not in self.links:

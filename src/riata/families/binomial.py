@@ -20,6 +20,7 @@ class Binomial(Family):
     name = "binomial"
     links = ("logit", "probit", "cloglog", "log", "identity")
     allows_firth = True
+    is_discrete = True
 
     @property
     def mean_range(self) -> tuple[float, float]:

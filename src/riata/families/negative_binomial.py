@@ -26,6 +26,7 @@ class NegativeBinomial(Family):
     is_learnt: bool = field(default=False, kw_only=True, repr=False)
 
     name = "negative_binomial"
+    is_discrete = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

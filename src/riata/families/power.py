@@ -64,6 +64,7 @@ class Poisson(PowerVariance):
     name = "poisson"
     power = 1.0
     allows_firth = True
+    is_discrete = True
 
     def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
         return poisson_log_density(y)

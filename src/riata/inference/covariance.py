@@ -25,6 +25,8 @@ class Covariance(Frozen):
     df: float
     """That of the t distribution for Wald tests, which is infinite for the normal."""
     n_clusters: int | None = None
+    is_degenerate: bool = False
+    """Whether some estimate rests on one row or cluster, whose residuals it makes 0."""
 
     @property
     def is_robust(self) -> bool:
@@ -52,7 +54,8 @@ def of_rows(fit: Evaluated, kind: str, df_residual: float) -> Covariance:
     meat = fit.information.basis.gram(columns, squares, columns.gram(squares))
     factor = math.nan if df_residual <= 0 else fit.rows.count / df_residual if kind == "HC1" else 1
     df = df_residual if fit.family.estimates_dispersion else math.inf
-    return Covariance(_sandwich(fit, meat) * math.sqrt(factor), "HC0" if kind == "sandwich" else kind, df)
+    root = _sandwich(fit, meat) * math.sqrt(factor)
+    return Covariance(root, "HC0" if kind == "sandwich" else kind, df, None, len(root) < len(fit.root))
 
 
 def cluster_codes(labels: object, weights: Floats) -> Indices:
@@ -82,12 +85,15 @@ def of_clusters(fit: Evaluated, codes: Indices, kind: str, df_residual: float) -
     count = 1 + int(np.count_nonzero(np.diff(codes)))
     factor = math.nan if df_residual <= 0 else (fit.rows.count - 1) / df_residual if kind == "HC1" else 1
     root = _sandwich(fit, meat + sums.T @ sums) * math.sqrt(factor * count / (count - 1))
-    return Covariance(root, "HC1" if kind == "HC1" else "HC0", count - 1, count)
+    return Covariance(
+        root, "HC1" if kind == "HC1" else "HC0", count - 1, count, len(root) < min(len(fit.root), count - 1)
+    )
 
 
 def _sandwich(fit: Evaluated, meat: Floats) -> Floats:
     white = fit.information.whiten(fit.information.whiten(meat).T)
-    if not white.any():
-        return np.zeros_like(fit.root)
-    triangle, order, rank, _ = lapack.dpstrf(white)
+    typical = float(fit.rows.per_observation(fit.position.slopes**2).sum() / fit.position.curvatures.sum())
+    if not white.diagonal().max(initial=0) > 1e-12 * typical:
+        return np.full((1, fit.root.shape[1]), np.nan)
+    triangle, order, rank, _ = lapack.dpstrf(white, tol=1e-12 * typical)
     return np.triu(triangle[:rank]) @ fit.root[order - 1]

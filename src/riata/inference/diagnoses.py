@@ -129,8 +129,12 @@ def on_dispersion(findings: Findings, family: Family, is_robust: bool) -> Iterat
         return
     ratio = test.statistic / test.df
     figures = f"the variance is {number(ratio, 3)} times the family's"
-    if not (ratio >= _EXCESS_THAT_MATTERS and test.p_value < _SIGNIFICANT):
+    if ratio < 1 / _EXCESS_THAT_MATTERS**3 and test.p_value > 0.999:
+        yield f"Underdispersion: {figures}, so the standard errors are too large. Are these really counts?"
+    elif ratio < _EXCESS_THAT_MATTERS:
         yield f"Dispersion: {figures}, which needs no correction."
+    elif not test.p_value < _SIGNIFICANT:
+        yield f"Dispersion: {figures}. That may be chance ({test.verdict}); the data is too thin to tell."
     elif is_robust:
         yield f"Overdispersion: {figures} ({test.verdict}). The robust standard errors allow for it."
     else:
@@ -141,8 +145,8 @@ def on_dispersion(findings: Findings, family: Family, is_robust: bool) -> Iterat
         )
 
 
-def on_sample_size(findings: Findings, slopes: int, n_clusters: int | None, is_firth: bool) -> Iterator[str]:
-    if findings.events < _EVENTS_PER_COEFFICIENT * slopes and not is_firth:
+def on_sample_size(findings: Findings, slopes: int, n_clusters: int | None, can_use_firth: bool) -> Iterator[str]:
+    if findings.events < _EVENTS_PER_COEFFICIENT * slopes and can_use_firth:
         yield (
             f"Few events: the rarer outcome occurs {number(findings.events, 4)} times, for "
             f"{counted(slopes, 'coefficient')}. Estimates may be too far from 0; firth=True corrects that, and "

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from riata import checks, families, tables
+from riata import checks, families
 from riata.arrays import EPSILON
 from riata.design import Design
 from riata.errors import InputError, SeparationError, listing
@@ -20,14 +19,13 @@ from riata.inference.diagnoses import Findings
 from riata.inference.glm import GLM
 from riata.inference.residuals import squared_pearson
 from riata.inference.rows import Estimate, Evaluated, Rows
-from riata.inputs import checked_sample, run_on, thread_count
-from riata.names import column_names
+from riata.inputs import checked_sample
 from riata.options import Options
+from riata.preparation import Prepared
 from riata.progress import Progress
 from riata.results import Schema
 from riata.solve import Iteration, Rank, Sample, Solution, estimate
 from riata.tables import Layout
-from riata.workers import Workers
 
 MOST_COLUMNS = 10_000
 _ADVICE = "fit_cv fits any number with a penalty"
@@ -57,59 +55,34 @@ class Request:
         return cls(kind, clusters, weight_kind, checks.flag(firth, "firth"), checks.number(tol, "tol", 1e-30, 0.1))
 
 
-def fit(X: object, y: object, formula: str | None, request: Request, options: Options) -> GLM:
+def fit(X: object, y: object, request: Request, options: Options, call: str) -> GLM:
     family = families.resolve(options.family, options.link)
     if request.firth and not existence.allows_firth(family):
         raise InputError(
             "firth=True is for the binomial family with the logit, probit or cloglog link, and the poisson family "
             f"with the log link; not for {family.name} with the {family.link} link"
         )
-    given = {"y": y, "clusters": request.clusters} | {
-        key: getattr(options, key) for key in ("weights", "offset", "exposure")
-    }
-    tables.require_aligned({"X": X, **given})
-    if isinstance(X, str) or (isinstance(y, str) and " ~ " in y):
-        raise InputError('the data comes first, and a formula goes by name: fit_glm(table, formula="y ~ a + b")')
-    source, layout = X, None
-    if tables.is_table(X):
-        if options.feature_names is not None:
-            raise InputError("a table has its own names, so it takes no feature_names")
-        team = Workers(thread_count(options.n_jobs))
-        bind = partial(tables.bind, X, formula, given, options.fit_intercept, MOST_COLUMNS, team)
-        layout, source, X, given = team.run(bind, long=False)
-    elif formula is not None:
-        raise InputError("a formula needs a table, such as a pandas or Polars data frame, as X")
+    prepared = Prepared.of(X, {"y": y, "clusters": request.clusters}, options, MOST_COLUMNS, None)
+    bound, given = prepared.bound, prepared.per_row
 
     def job(design: Design) -> GLM:
         if design.n_columns > MOST_COLUMNS:
             raise InputError(f"X has {design.n_columns:,} columns, and fit_glm's limit is {MOST_COLUMNS:,}; {_ADVICE}")
-        rows = Rows.check(source, design.n_rows, family, given, request.weight_kind)
-        rows = replace(rows, n_jobs=options.n_jobs, progress=options.progress)
-        names = layout.encoding.column_names() if layout else column_names(options.feature_names, design.n_columns)
-        sample = checked_sample(
-            design, rows.outcomes.loss, names, layout.has_intercept if layout else options.fit_intercept
-        )
-        schema = Schema(
-            family,
-            names,
-            sample.deviation,
-            rows.outcomes.classes,
-            design.n_rows,
-            options.offset is not None,
-            options.exposure is not None,
-            (),
-            layout,
-        )
+        rows = Rows.check(bound.frame if bound else X, design.n_rows, family, given, request.weight_kind)
+        rows = replace(rows, kept=bound.kept if bound else None, n_jobs=options.n_jobs, progress=options.progress)
+        sample = checked_sample(design, rows.outcomes.loss, prepared.names(design), prepared.fit_intercept)
+        schema = Schema.of(prepared, sample, rows.outcomes.classes, call, ())
         codes = None if given["clusters"] is None else covariance.cluster_codes(given["clusters"], sample.loss.weights)
-        solution, rank = _solve(sample, rows, layout, request)
+        solution, rank = _solve(sample, rows, prepared.layout, request)
         return _result(_evaluated(sample, rows, solution, rank), solution, schema, replace(request, clusters=codes))
 
-    return run_on(X, options.n_jobs, job, may_be_empty=True)
+    return prepared.run(job, may_be_empty=True)
 
 
 def _solve(sample: Sample, rows: Rows, layout: Layout | None, request: Request) -> tuple[Solution, Rank]:
     count = int(np.count_nonzero(~sample.inert)) + sample.fit_intercept
-    if count > sample.n_used:
+    has_interactions = layout is not None and any(len(term.factors) > 1 for term in layout.encoding.terms)
+    if count > sample.n_used * (4 if has_interactions else 1):  # empty cells make many of those aliased
         raise InputError(f"{count:,} coefficients cannot be estimated from {sample.n_used:,} distinct rows; {_ADVICE}")
     if sample.design.is_sparse and layout is not None and not request.firth:
         existence.require_mixed_levels(sample, rows.frame, layout.encoding)

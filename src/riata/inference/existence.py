@@ -48,7 +48,7 @@ def require_mixed_levels(sample: Sample, frame: Frame, encoding: Encoding) -> No
     """With many levels, counting is far quicker than the iterations that would give cause for the programme."""
     if levels := pure_levels(sample, frame, encoding, fewest=_MANY_LEVELS):
         columns = dict.fromkeys(column for own in dict.fromkeys(level.columns for level in levels) for column in own)
-        raise explained(list(columns), levels, sample.family)
+        raise explained(list(columns)[:50], levels, sample.family)
 
 
 def explained(columns: Sequence[str], levels: Sequence[PureLevel], family: Family) -> SeparationError:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from riata import checks, plots, tables
 from riata.arrays import Array, Floats, Indices, read_only
-from riata.design import Design, as_design
+from riata.design import as_design
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
 from riata.families import Family, NegativeBinomial
 from riata.inference import comparison, diagnoses, margins, profile, residuals, summary
@@ -25,7 +25,7 @@ from riata.inference.significance import Test, critical_value, ratio, two_sided
 from riata.inference.summary import Inspection
 from riata.lazy import lazy
 from riata.results import Model, Report, Table
-from riata.results.schema import Kind
+from riata.results.schema import Kind, NewRows, Unseen, padded
 from riata.solve import Iteration
 
 Result = TypeVar("Result")
@@ -121,7 +121,9 @@ class GLM(Model):
         limits = self.conf_int(
             level, method or ("profile" if self.firth and not self._covariance.is_robust else "wald")
         )
-        return Table("term", self.terms, summary.ratio_columns(name, self._identified, limits))
+        return Table(
+            "term", self.terms, summary.ratio_columns(name, self._identified, limits), " ".join(summary.on_event(self))
+        )
 
     def marginal_effects(self, level: float = 0.95) -> Table:
         """The average change in the mean: per unit of each number, and for each level against its reference."""
@@ -135,7 +137,11 @@ class GLM(Model):
         errors = np.where(is_known, self._covariance.std_errors(gradients), np.nan)
         columns = summary.wald_columns("effect", values, errors, self._covariance.df)
         columns |= {"lower": values - critical * errors, "upper": values + critical * errors}
-        note = "" if is_known.all() else "An effect is missing if it depends on an aliased column, or has steps."
+        note = (
+            ""
+            if is_known.all()
+            else "An effect is missing if it depends on an aliased column, or has steps or an infinite slope."
+        )
         return Table("variable", tuple(effect.name for effect in effects), columns, note)
 
     # The fit
@@ -265,17 +271,17 @@ class GLM(Model):
     def residuals(self, kind: Literal["response", "pearson", "deviance"] = "deviance") -> Floats:
         if kind not in residuals.KINDS:
             raise InputError(f"kind must be one of {listing(residuals.KINDS)}, not {kind!r}")
-        return self._on_rows(lambda fit: residuals.residuals(fit, kind))
+        return self._per_row(lambda fit: residuals.residuals(fit, kind))
 
     def fitted(self) -> Floats:
         """The mean of each training row."""
-        return self._on_rows(lambda fit: fit.family.link_function.mean(fit.eta + fit.sample.y_shift))
+        return self._per_row(lambda fit: fit.family.link_function.mean(fit.eta + fit.sample.y_shift))
 
     def leverage(self) -> Floats:
-        return self._on_rows(lambda fit: fit.leverages)
+        return self._per_row(lambda fit: fit.leverages)
 
     def cooks_distance(self) -> Floats:
-        return self._on_rows(lambda fit: residuals.cooks_distances(fit, self.dispersion))
+        return self._per_row(lambda fit: residuals.cooks_distances(fit, self.dispersion))
 
     def plot(self, axes: Any = None) -> Any:
         """Draws four diagnostic panels on four matplotlib `axes`, or on a new figure, and returns the axes."""
@@ -294,10 +300,18 @@ class GLM(Model):
     # Prediction
 
     def predict(
-        self, X: object, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None, kind: Kind = "response"
+        self,
+        X: object,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        kind: Kind = "response",
+        unseen: Unseen = "error",
     ) -> Array:
         """For each row, the mean ("response"), the linear predictor ("link") or the likelier label ("class")."""
-        return self.schema.on_scale(self._linear(X, offset, exposure)[1], kind)
+        rows = self._new_rows(X, offset, exposure, unseen)
+        eta = self._linear(rows)
+        return rows.padded(self.schema.on_scale(self._in_range(eta) if kind == "response" else eta, kind))
 
     def predict_interval(
         self,
@@ -307,6 +321,7 @@ class GLM(Model):
         offset: ArrayLike | None = None,
         exposure: ArrayLike | None = None,
         kind: Literal["response", "link", "observation"] = "response",
+        unseen: Unseen = "error",
     ) -> Floats:
         """Two limits for each row's mean or linear predictor, or for a new Gaussian "observation" of weight 1."""
         family, critical = self.schema.family, critical_value(level, self._covariance.df)
@@ -314,28 +329,40 @@ class GLM(Model):
             raise InputError(f'kind must be "response", "link" or "observation", not {kind!r}')
         if kind == "observation" and not family.is_least_squares:
             raise InputError('kind="observation" is for the gaussian family with the identity link')
-        design, eta = self._linear(X, offset, exposure)
-        variances = self._estimate.columns_of(design).squared_lengths(self._covariance.root) if len(eta) else eta
+        rows = self._new_rows(X, offset, exposure, unseen)
+        eta, variances = self._linear(rows), self._estimate.squared_lengths(rows, self._covariance.root)
         limits = eta[:, None] + critical * np.sqrt(variances + (self.dispersion if kind == "observation" else 0))[
             :, None
         ] * [-1, 1]
         if kind != "response":
-            return limits
+            return rows.padded(limits)
+        limits[np.isnan(self._in_range(eta))] = np.nan
         with np.errstate(divide="ignore", over="ignore"):
-            return np.sort(family.link_function.mean(limits.clip(*family.linear_range)), axis=1)
+            return rows.padded(np.sort(family.link_function.mean(limits.clip(*family.linear_range)), axis=1))
 
-    def _linear(self, X: object, offset: object, exposure: object) -> tuple[Design, Floats]:
-        design, shift = self.schema.new_rows(X, offset, exposure)
-        if self.schema.aliased and len(doubtful := self._estimate.inestimable_rows(design)):
+    def _new_rows(self, X: object, offset: object, exposure: object, unseen: Unseen) -> NewRows:
+        rows = self.schema.new_rows(X, offset, exposure, unseen)
+        if self.schema.aliased and len(doubtful := self._estimate.inestimable_rows(rows)):
             message = (
                 f"the predictions for {len(doubtful):,} rows (the first is row {doubtful[0]}) are arbitrary: they need "
                 f"the aliased columns {listing(self.schema.aliased)}, which the training rows could not estimate"
             )
             warnings.warn(message, AliasingWarning, stacklevel=3)
-        everything = np.arange(len(self.coef))
-        return design, self.schema.linear(design, shift, everything, self.coef[:, None], np.array([self.intercept]))[
-            :, 0
-        ]
+        return rows
+
+    def _in_range(self, eta: Floats) -> Floats:
+        if not self.schema.family.is_bounded:
+            return eta
+        inside = eta.clip(*self.schema.family.linear_range)
+        if (outside := np.abs(eta - inside) > 1e-9 * np.abs(self._estimate.point).sum()).any():
+            message = (
+                f"under the {self.link} link, {outside.sum():,} rows get a mean that is out of range, so they are NaN"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return np.where(outside, np.nan, inside)
+
+    def _linear(self, rows: NewRows) -> Floats:
+        return rows.linear(np.arange(len(self.coef)), self.coef[:, None], np.array([self.intercept]))[:, 0]
 
     # The training rows
 
@@ -353,11 +380,17 @@ class GLM(Model):
         tables.require_aligned({"X": X, **given})
         with np.errstate(all="ignore"):
             if self.schema.layout is None:
-                n_rows = as_design(X, may_be_empty=True).n_rows
+                n_rows, kept = as_design(X, may_be_empty=True).n_rows, None
             else:
-                X, given = self.schema.layout.read(X, given)
-                n_rows = X.n_rows
-            attached = replace(self, _rows=Rows.check(X, n_rows, self.schema.family, given, self.weight_kind))
+                table = (
+                    X
+                    if tables.is_table(X)
+                    else tables.table_of(checks.array(X, "X"), self.schema.layout.encoding.variables)
+                )
+                frame, given, kept = self.schema.layout.read(tables.Source(table), given)
+                X, n_rows = frame, frame.n_rows
+            rows = Rows.check(X, n_rows, self.schema.family, given, self.weight_kind)
+        attached = replace(self, _rows=replace(rows, kept=kept))
         if attached._attached.count != self.n_observations:
             raise InputError("these are not the rows and weights that the model was fitted on")
         return attached._on_rows(lambda fit: attached)
@@ -391,6 +424,9 @@ class GLM(Model):
 
     def _on_rows(self, job: Callable[[Evaluated], Result]) -> Result:
         return self._attached.run(self.schema, self._estimate, job)
+
+    def _per_row(self, job: Callable[[Evaluated], Floats]) -> Floats:
+        return padded(self._on_rows(job), self._attached.kept, self.schema.n_rows + self.schema.n_dropped)
 
     def _for_each(self, refit: Callable[[Evaluated, Any], Result], items: Sequence[Any]) -> list[Result]:
         return self._on_rows(lambda fit: fit.for_each(refit, items))

@@ -10,6 +10,7 @@ import numpy as np
 from riata.arrays import Floats
 from riata.inference.rows import Evaluated
 from riata.tables import Encoding, Frame, Labels
+from riata.tables.frame import Column
 
 _STEP = 1e-6  # of a central difference, as a share of the variable's size
 
@@ -65,27 +66,41 @@ class _Variable:
 
     def effects(self) -> Iterator[Effect]:
         column = self.frame.columns[self.name]
-        if isinstance(column, Labels):
-            yield from self._contrasts(
-                column.levels, [Labels(np.zeros_like(column.codes), (v,)) for v in column.levels]
-            )
-        elif column.dtype == bool or any(use.expression.marks_categories for use in self.uses):
-            levels = Labels.of(column).levels
-            yield from self._contrasts(levels, [np.broadcast_to(level, column.shape) for level in levels])
-        elif all(use.expression.is_smooth for use in self.uses):
-            yield self._derivative(column.astype(float))
-        else:
-            yield Effect(self.name, np.nan, np.full(len(self.rows.coefs) + 1, np.nan))
+        if (
+            isinstance(column, Labels)
+            or column.dtype == bool
+            or any(use.expression.marks_categories for use in self.uses)
+        ):
+            yield from self._contrasts(column)
+            return
+        if all(use.expression.is_smooth for use in self.uses):
+            # A derivative that is infinite in some rows, as a square root's is at 0, depends on the step.
+            effect, check = (self._derivative(column.astype(float), step) for step in (_STEP, 4 * _STEP))
+            if abs(effect.value - check.value) <= 1e-3 * abs(effect.value) + 1e-9 * np.abs(effect.gradient).max():
+                yield effect
+                return
+        yield Effect(self.name, np.nan, np.full(len(self.rows.coefs) + 1, np.nan))
 
-    def _contrasts(self, levels: tuple[Any, ...], settings: list[Any]) -> Iterator[Effect]:
+    def _contrasts(self, column: Column) -> Iterator[Effect]:
         """Each level against the reference, with every row given that level in turn."""
-        actual, first = self._matrix(self.frame), self._reference(levels)
+        levels, actual, zeros = (
+            Labels.of(column).levels,
+            self._matrix(self.frame),
+            np.zeros(self.frame.n_rows, np.int32),
+        )
+
+        def mean_at(level: Any) -> tuple[float, Floats]:
+            return self._mean_with(
+                Labels(zeros, (level,)) if isinstance(column, Labels) else np.full(len(zeros), level), actual
+            )
+
         self.rows.fit.progress.expect(len(levels))
-        base, base_gradient = self._mean_with(settings[first], actual)
-        for i, level in enumerate(levels):
-            if i != first:
-                mean, gradient = self._mean_with(settings[i], actual)
-                yield Effect(f"{self.name}[{level} - {levels[first]}]", mean - base, gradient - base_gradient)
+        reference = levels[self._reference(levels)]
+        base, base_gradient = mean_at(reference)
+        for level in levels:
+            if level != reference:
+                mean, gradient = mean_at(level)
+                yield Effect(f"{self.name}[{level} - {reference}]", mean - base, gradient - base_gradient)
 
     def _reference(self, levels: tuple[Any, ...]) -> int:
         """The level that the formula leaves out, or else the first."""
@@ -98,24 +113,24 @@ class _Variable:
         return 0
 
     def _mean_with(self, setting: Any, actual: Any) -> tuple[float, Floats]:
-        rows, change = self.rows, self._matrix(self.frame.replacing(self.name, setting)) - actual
+        rows, change = self.rows, self._matrix(self.frame.replacing({self.name: setting})) - actual
         eta = rows.eta + change @ rows.coefs[self.index]
         slopes = rows.weighted(rows.link.slope(eta))
         rows.fit.progress.advance(1)
         return float(rows.weighted(rows.link.mean(eta)).sum()), self._gradient(slopes, change.T @ slopes)
 
-    def _derivative(self, values: Floats) -> Effect:
+    def _derivative(self, values: Floats, step: float) -> Effect:
         # Steps shrink towards 0, for a logarithm, and stay within the range that was seen, for a spline.
         spread = values.std() or 1.0
         steps = np.maximum(
-            _STEP * np.where(values == 0, spread, np.minimum(np.abs(values), spread)), 1e-14 * np.abs(values)
+            step * np.where(values == 0, spread, np.minimum(np.abs(values), spread)), 1e-14 * np.abs(values)
         )
         low, high = values - steps, values + steps
         if values.min() < values.max():
             low, high = np.maximum(low, values.min()), np.minimum(high, values.max())
         rows, widths = self.rows, high - low
-        change = self._matrix(self.frame.replacing(self.name, high)) - self._matrix(
-            self.frame.replacing(self.name, low)
+        change = self._matrix(self.frame.replacing({self.name: high})) - self._matrix(
+            self.frame.replacing({self.name: low})
         )
         rates, slopes = change @ rows.coefs[self.index] / widths, rows.weighted(rows.link.slope(rows.eta))
         bends = np.where(slopes != 0, slopes * rows.link.trend(rows.eta) * rates, 0)

@@ -42,7 +42,7 @@ def for_plots(fit: Evaluated, dispersion: float) -> Diagnostics:
     rows = np.flatnonzero((loss.weights > 0) & np.isfinite(pearson))
     y, eta, repeats = loss.y[rows], fit.eta[rows] + fit.sample.y_shift, fit.rows.repeats_of(rows)
     return Diagnostics(
-        rows=rows,
+        rows=fit.rows.places(rows),
         weights=loss.weights[rows],
         repeats=repeats,
         y=y,
@@ -70,4 +70,8 @@ class Influence(NamedTuple):
         distances = np.nan_to_num(cooks_distances(fit, dispersion), posinf=np.inf)
         rows = np.flatnonzero(distances > 1)
         rows = rows[np.argsort(-distances[rows], kind="stable")]
-        return cls(tuple(rows[:100].tolist()), float(distances.max()), int(np.count_nonzero(fit.leverages == 1)))
+        return cls(
+            tuple(fit.rows.places(rows[:100]).tolist()),
+            float(distances.max()),
+            int(np.count_nonzero(fit.leverages == 1)),
+        )

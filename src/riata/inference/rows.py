@@ -11,14 +11,16 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Flags, Floats, Indices
-from riata.design import Columns, Design
+from riata.design import Design
 from riata.errors import InputError
 from riata.families import Binomial, Family, are_proportions
-from riata.inputs import checked_sample, run_on
+from riata.inputs import checked_sample
 from riata.lazy import lazy
 from riata.outcomes import Outcomes
+from riata.preparation import run_on
 from riata.progress import Progress
 from riata.results import Schema
+from riata.results.schema import NewRows
 from riata.results.text import Frozen
 from riata.solve import Basis, Information, Likelihood, Position, Sample
 from riata.tables import Frame
@@ -35,6 +37,8 @@ class Rows:
     outcomes: Outcomes
     repeats: Floats | None
     """The weights, if they are frequencies."""
+    kept: Indices | None = None
+    """Their places in the table, if others were left out."""
     n_jobs: int | None = None
     progress: bool | None = None
 
@@ -44,12 +48,18 @@ class Rows:
         if isinstance(family, Binomial) and weights is not None and weight_kind != "frequency" and are_proportions(y):
             trials = checks.non_negative(weights, "weights", n_rows)
             successes = checks.vector(y, "y", n_rows) * trials
-            if _are_whole(trials) and np.allclose(successes, successes.round(), rtol=1e-12, atol=1e-9):
+            if _are_whole(trials) and np.allclose(successes, successes.round(), rtol=2e-7, atol=1e-9):
                 y, weights = np.column_stack([successes.round(), trials - successes.round()]), None
         outcomes = Outcomes.check(n_rows, family, y, weights, given["offset"], given["exposure"])
-        if outcomes.weights is None or weight_kind == "precision":
-            return cls(source, outcomes, None)
-        return cls(source, outcomes, outcomes.weights if weight_kind or _are_whole(outcomes.weights) else None)
+        if outcomes.weights is not None and weight_kind is None:
+            # An amount, or a count that is not whole, is nearly always an average over its weight.
+            is_single = (
+                family.name == "gaussian"
+                or outcomes.trials is not None
+                or (family.is_discrete and _are_whole(outcomes.loss.y))
+            )
+            weight_kind = "frequency" if is_single and _are_whole(outcomes.weights) else "precision"
+        return cls(source, outcomes, outcomes.weights if weight_kind == "frequency" else None)
 
     @property
     def weight_kind(self) -> str | None:
@@ -61,6 +71,10 @@ class Rows:
         weights = self.outcomes.loss.weights
         count = float(np.count_nonzero(weights) if self.repeats is None else self.repeats @ (weights > 0))
         return int(count) if count.is_integer() else count
+
+    def places(self, rows: Indices) -> Indices:
+        """In the user's table."""
+        return rows if self.kept is None else self.kept[rows]
 
     def repeats_of(self, rows: Indices | slice) -> Floats:
         return np.ones_like(self.outcomes.loss.y[rows]) if self.repeats is None else self.repeats[rows]
@@ -93,6 +107,7 @@ class Rows:
         used, same_size = ours.loss.weights > 0, len(ours.loss.y) == len(theirs.loss.y) and self.count == other.count
         return (
             same_size
+            and (self.kept is None or other.kept is None or np.array_equal(self.kept, other.kept))
             and math.isclose(ours.total_weight, theirs.total_weight)
             and np.allclose(ours.loss.weights, theirs.loss.weights, rtol=1e-12, atol=0)
             and np.allclose(ours.loss.y[used], theirs.loss.y[used], rtol=1e-12, atol=0)
@@ -165,8 +180,16 @@ class Estimate(Frozen):
         rows[positions == 0, 1:] = -self.centre / self.scale
         return rows
 
-    def columns_of(self, design: Design) -> Columns:
-        return design.columns(np.arange(design.n_columns), self.centre, self.scale, once=True)
+    def squared_lengths(self, rows: NewRows, matrix: Floats) -> Floats:
+        """‖matrix·z‖² for each new row z."""
+        if not rows.design.n_rows:
+            return np.empty(0)
+        centre, scale, index = self.centre, self.scale, np.arange(rows.design.n_columns)
+        if rows.column_map is not None:
+            raw = self.in_user_units(matrix)
+            matrix = np.hstack([raw[:, :1], raw[:, 1:] @ rows.column_map.T])
+            centre, scale = np.zeros(len(index)), np.ones(len(index))
+        return rows.design.columns(index, centre, scale, once=True).squared_lengths(matrix)
 
     @property
     def _unit_nulls(self) -> Floats:
@@ -178,12 +201,10 @@ class Estimate(Frozen):
             functionals, axis=1
         )
 
-    def inestimable_rows(self, design: Design) -> Indices:
-        if not design.n_rows:
-            return np.arange(0)
+    def inestimable_rows(self, rows: NewRows) -> Indices:
         mixes = np.random.default_rng(0).standard_normal((2, len(self.nulls))) @ self._unit_nulls
         rounding = 1e-13 * np.abs(self.centre / self.scale).max()
-        return np.flatnonzero(np.abs(self.columns_of(design).times(mixes)).max(axis=0) > 10 * _ESTIMABLE + rounding)
+        return np.flatnonzero(rows.padded(self.squared_lengths(rows, mixes)) > (10 * _ESTIMABLE + rounding) ** 2)
 
 
 @dataclass(frozen=True, eq=False)

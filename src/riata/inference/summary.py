@@ -11,6 +11,7 @@ from riata.arrays import Floats
 from riata.errors import InputError, listing
 from riata.families import Binomial, Family, NegativeBinomial, Poisson
 from riata.inference import comparison, diagnoses, profile
+from riata.inference.existence import allows_firth
 from riata.inference.residuals import Influence
 from riata.inference.rows import Evaluated
 from riata.inference.significance import critical_value, ratio, two_sided
@@ -118,7 +119,12 @@ def _facts(glm: GLM) -> list[str]:
         )
     if math.isfinite(glm.log_likelihood):
         figures.append(f"log-likelihood {glm.log_likelihood:,.2f}, AIC {glm.aic:,.2f}, BIC {glm.bic:,.2f}")
-    return [*facts, ", ".join(figures)]
+    return [*glm.schema.on_missing, *facts, ", ".join(figures)]
+
+
+def on_event(glm: GLM) -> list[str]:
+    labels = [0, 1] if glm.classes is None else glm.classes.tolist()
+    return [f"The event is {labels[1]!r}, against {labels[0]!r}."] * (labels != [0, 1])
 
 
 def _notes(glm: GLM, ratio_name: str | None, has_profiles: bool, hidden: int) -> list[str]:
@@ -129,8 +135,7 @@ def _notes(glm: GLM, ratio_name: str | None, has_profiles: bool, hidden: int) ->
         notes.append("They and the p-values come from the penalised likelihood.")
     elif glm.firth and not covariance.is_robust:
         notes.append('Under separation, trust conf_int(method="profile") and drop_terms() over them.')
-    if glm.classes is not None and glm.classes.tolist() not in ([0, 1], [False, True]):
-        notes.append(f"The event is {glm.classes.tolist()[1]!r}, against {glm.classes.tolist()[0]!r}.")
+    notes += on_event(glm)
     if covariance.n_clusters:
         notes.append(f"Standard errors are clustered, on {covariance.n_clusters:,} clusters.")
     elif covariance.is_robust:
@@ -148,6 +153,10 @@ def _notes(glm: GLM, ratio_name: str | None, has_profiles: bool, hidden: int) ->
 def _findings(glm: GLM, inspection: Inspection | None) -> list[str]:
     covariance, family = glm._covariance, glm.schema.family
     lines = [] if glm.converged else [f"Do not rely on these numbers: {glm.findings.failure}."]
+    if glm.schema.layout and glm.schema.layout.fills:
+        lines.append(
+            "Imputation: filled-in values count as known, so estimates may be biased and their errors too small."
+        )
     if glm.aliased:
         lines.append(
             f"Aliased: the other columns span {listing(glm.aliased)}, which cannot be estimated and count as 0."
@@ -156,13 +165,22 @@ def _findings(glm: GLM, inspection: Inspection | None) -> list[str]:
         lines.append(
             "Perfect fit: nothing is left from which to estimate the dispersion, so errors and tests mean nothing."
         )
+    if covariance.is_degenerate or (covariance.is_robust and np.isnan(covariance.root).any()):
+        unit = "cluster" if covariance.n_clusters else "row"
+        lines.append(
+            f"One {unit} alone: some estimate, such as the effect of a level or a flag, rests on a single {unit}. "
+            "Its robust standard error is far too small; ignore its test."
+        )
     lines += diagnoses.on_edge(glm.findings)
     lines += diagnoses.on_goodness_of_fit(glm.findings)
     lines += diagnoses.on_dispersion(glm.findings, family, covariance.is_robust)
     slopes = glm.rank - glm._estimate.has_intercept
-    lines += diagnoses.on_sample_size(glm.findings, slopes, covariance.n_clusters, glm.firth)
+    lines += diagnoses.on_sample_size(
+        glm.findings, slopes, covariance.n_clusters, allows_firth(family) and not glm.firth
+    )
     if inspection is not None:
         has_interactions = any(span.is_marginal for span in comparison.term_spans(glm.schema))
-        lines += diagnoses.on_collinearity(inspection.vif, has_interactions)
+        if glm._estimate.has_intercept:  # without one, the factors mostly measure the columns' means
+            lines += diagnoses.on_collinearity(inspection.vif, has_interactions)
         lines += diagnoses.on_influence(inspection.influence) if inspection.influence else ()
     return lines

@@ -5,6 +5,7 @@ import numpy as np
 from riata.arrays import Array, Floats, Indices
 from riata.kernels import blas
 from riata.kernels.blas import LOWER, PLAIN, TRANSPOSED
+from riata.kernels.columns import column_of
 from riata.kernels.jit import inlined, kernel
 from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS, tile_products
 
@@ -50,7 +51,8 @@ def gram_by_columns(
 ) -> None:
     """For A = diag(roots) · (X[rows] − centre), adds `roots`·A, `y`·A and the upper triangle of AᵀA to `out`'s rows.
 
-    `rows` increase strictly. They are centred into `work`, which stays in cache, a few hundred at a time.
+    See `column_of` for `columns`. `rows` increase strictly.
+    They are centred into `work`, which stays in cache, a few hundred at a time.
     """
     width = len(centre)
     depth = len(work) // width
@@ -58,7 +60,7 @@ def gram_by_columns(
         chosen, scales, responses = rows[start : start + depth], roots[start:], y[start:]
         count = len(chosen)
         for j in range(width):
-            source, target, shift = columns[j], work[j * depth :], centre[j]
+            source, target, shift = column_of(columns, j, chosen[count - 1] + 1), work[j * depth :], centre[j]
             if chosen[count - 1] - chosen[0] == count - 1:
                 source = source[chosen[0] :]
                 for i in range(count):

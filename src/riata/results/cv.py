@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from riata.arrays import Array, Flags, Floats
 from riata.results.model import BRIEF_ROWS, Model
 from riata.results.path import Path
-from riata.results.schema import Kind
+from riata.results.schema import Kind, Unseen
 from riata.results.text import Frozen, Summary, counted, table
 
 _TIE = 1e-10  # errors this close, as a share, differ only by rounding
@@ -27,6 +27,8 @@ class Curve(Frozen):
     se: Floats
     converged: Flags
     """Whether every fit at that λ converged. Other points are not chosen, unless there is nothing else."""
+    fold_errors: Floats
+    """Fold × λ."""
 
     @property
     def index_min(self) -> int:
@@ -94,10 +96,16 @@ class CV(Frozen):
         return bool(0 < self.lambda_min == self.lambdas.min() < self.lambdas.max())
 
     def predict(
-        self, X: object, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None, kind: Kind = "response"
+        self,
+        X: object,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        kind: Kind = "response",
+        unseen: Unseen = "error",
     ) -> Array:
         """The predictions of `one_se`."""
-        return self.one_se.predict(X, offset=offset, exposure=exposure, kind=kind)
+        return self.one_se.predict(X, offset=offset, exposure=exposure, kind=kind, unseen=unseen)
 
     def summary(self, rows: int | None = None) -> Summary:
         """Both choices of λ, then the coefficients of `one_se`, or the `rows` with the largest effects."""
@@ -108,7 +116,12 @@ class CV(Frozen):
             for name, i in (("least error", self.curve.index_min), ("one standard error", self.curve.index_1se))
         ]
         parts = [
-            f"{schema.title(self.l1_ratio)}, cross-validated on {counted(self.n_folds, 'fold')}",
+            "\n".join(
+                [
+                    f"{schema.title(self.l1_ratio)}, cross-validated on {counted(self.n_folds, 'fold')}",
+                    *schema.on_missing,
+                ]
+            ),
             table(("choice", "lambda", error, "se", "selected"), choices),
         ]
         if len(self.curves) > 1:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from riata.arrays import Array, Floats
 from riata.errors import listing
-from riata.results.schema import Described, Kind, Schema
+from riata.results.schema import Described, Kind, Schema, Unseen
 from riata.results.text import Frozen, Summary, table
 
 BRIEF_ROWS = 20
@@ -47,19 +47,36 @@ class Model(Frozen, Described):
         return tuple(name for name in self.schema.aliased if self.coef[self.feature_names.index(name)] == 0)
 
     def predict(
-        self, X: object, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None, kind: Kind = "response"
+        self,
+        X: object,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        kind: Kind = "response",
+        unseen: Unseen = "error",
     ) -> Array:
-        """For each row, the mean ("response"), the linear predictor ("link") or the likelier label ("class")."""
+        """For each row, the mean ("response"), the linear predictor ("link") or the likelier label ("class").
+
+        A table's columns are matched by name. A level that the fit never saw is an error, unless `unseen="average"`.
+        """
         used = self.coef.nonzero()[0] if 4 * self.df < len(self.coef) else np.arange(len(self.coef))
-        return self.schema.predict(X, used, self.coef[used, None], np.array([self.intercept]), offset, exposure, kind)[
-            :, 0
-        ]
+        return self.schema.predict(
+            self.schema.new_rows(X, offset, exposure, unseen),
+            used,
+            self.coef[used, None],
+            np.array([self.intercept]),
+            kind,
+        )[:, 0]
 
     def summary(self, rows: int | None = None) -> Summary:
         """The fit and its non-zero coefficients, or the `rows` with the largest effects."""
         status = "converged" if self.converged else "NOT CONVERGED"
         facts = f"lambda {self.lam:.4g}, deviance explained {self.deviance_ratio:.1%}, {status} (kkt {self.kkt:.0e})"
-        return Summary(f"{self.schema.title(self.l1_ratio)}\n{facts}\n\n{self.coefficient_table(rows)}")
+        return Summary(
+            "\n".join(
+                [self.schema.title(self.l1_ratio), *self.schema.on_missing, facts, "", self.coefficient_table(rows)]
+            )
+        )
 
     def coefficient_table(self, rows: int | None = None) -> str:
         cells = [("(intercept)", f"{self.intercept:.6g}")]

@@ -13,7 +13,7 @@ from scipy import sparse
 from riata.arrays import Array, Flags, Floats, Indices
 from riata.errors import InputError
 from riata.results.model import Model
-from riata.results.schema import Described, Kind, Schema
+from riata.results.schema import Described, Kind, Schema, Unseen
 from riata.results.text import Frozen, Summary, counted, table
 
 
@@ -69,11 +69,23 @@ class Path(Frozen, Described):
         return self[nearest]
 
     def predict(
-        self, X: object, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None, kind: Kind = "response"
+        self,
+        X: object,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        kind: Kind = "response",
+        unseen: Unseen = "error",
     ) -> Array:
         """As `Model.predict`, with a column for each λ."""
         used = np.bincount(self.coefs.indices, minlength=1).nonzero()[0]
-        return self.schema.predict(X, used, self.coefs[:, used].toarray().T, self.intercepts, offset, exposure, kind)
+        return self.schema.predict(
+            self.schema.new_rows(X, offset, exposure, unseen),
+            used,
+            self.coefs[:, used].toarray().T,
+            self.intercepts,
+            kind,
+        )
 
     def summary(self, rows: int | None = None) -> Summary:
         """A line for each model, or for `rows` of them spread over the grid."""
@@ -83,8 +95,8 @@ class Path(Frozen, Described):
         failures = np.count_nonzero(~self.converged)
         status = f"{failures:,} NOT CONVERGED" if failures else "all converged"
         return Summary(
-            f"{self.schema.title(self.l1_ratio)}\n"
-            f"{counted(len(self), 'model')}, {status} (largest kkt {self.kkt.max():.0e})\n\n"
+            "\n".join([self.schema.title(self.l1_ratio), *self.schema.on_missing, ""])
+            + f"{counted(len(self), 'model')}, {status} (largest kkt {self.kkt.max():.0e})\n\n"
             + table(("model", "lambda", "selected", "deviance explained"), cells)
         )
 

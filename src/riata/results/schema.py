@@ -4,19 +4,61 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from riata import tables
 from riata.arrays import Array, Floats, Indices
 from riata.design import Design, as_design
 from riata.errors import InputError
 from riata.families import Family
+from riata.names import NumberedNames
 from riata.outcomes import total_offset
+from riata.preparation import Prepared
 from riata.results.text import Frozen, counted, penalty_name
-from riata.tables import Layout
+from riata.solve import Sample
+from riata.tables import Encoding, Layout, Source
 
 Kind = Literal["response", "link", "class"]
+Unseen = Literal["error", "average"]
+
+
+class NewRows(NamedTuple):
+    """Checked rows to predict."""
+
+    design: Design
+    shift: Floats | None
+    column_map: Any
+    """If some level is unseen, `design` times this sparse matrix has the fit's columns."""
+    kept: Indices | None
+    """Their places among the `n_given` rows, if others had missing values."""
+    n_given: int
+
+    def times(self, used: Indices, coefs: Floats) -> Floats:
+        if self.column_map is not None:
+            used, coefs = np.arange(self.design.n_columns), self.column_map[:, used] @ coefs
+        return self.design.times(used, coefs)
+
+    def linear(self, used: Indices, coefs: Floats, intercepts: Floats) -> Floats:
+        eta = self.times(used, coefs)
+        eta += intercepts
+        if self.shift is not None:
+            eta += self.shift[:, None]
+        return eta
+
+    def padded(self, values: Array) -> Array:
+        return padded(values, self.kept, self.n_given)
+
+
+def padded(values: Array, kept: Indices | None, n_given: int) -> Array:
+    """With NaN, or None among labels, in the rows that were left out."""
+    if kept is None:
+        return values
+    out = np.full((n_given, *values.shape[1:]), np.nan if values.dtype.kind == "f" else None)
+    out[kept] = values
+    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,45 +73,85 @@ class Schema(Frozen):
     has_exposure: bool
     aliased: tuple[str, ...]
     layout: Layout | None = None
+    n_dropped: int = 0
+    """The rows that were left out for a missing value."""
+    call: str = ""
+
+    @classmethod
+    def of(
+        cls, prepared: Prepared, sample: Sample, classes: Array | None, call: str, aliased: tuple[str, ...]
+    ) -> Schema:
+        n_rows, options = sample.design.n_rows, prepared.options
+        return cls(
+            family=sample.family,
+            feature_names=sample.names,
+            feature_scales=sample.deviation,
+            classes=classes,
+            n_rows=n_rows,
+            has_offset=options.offset is not None,
+            has_exposure=options.exposure is not None,
+            aliased=aliased,
+            layout=prepared.layout,
+            n_dropped=prepared.bound.n_given - n_rows if prepared.bound else 0,
+            call=call,
+        )
 
     def title(self, l1_ratio: float) -> str:
         shape = f"{counted(self.n_rows, 'row')} and {counted(len(self.feature_names), 'column')}"
         return f"{self.family.title} {penalty_name(l1_ratio)} on {shape}"
 
-    def predict(
-        self, X: object, used: Indices, coefs: Floats, intercepts: Floats, offset: object, exposure: object, kind: Kind
-    ) -> Array:
-        """Predictions (n × k) from the coefficients (len(used) × k) of the columns `used`."""
-        return self.on_scale(self.linear(*self.new_rows(X, offset, exposure), used, coefs, intercepts), kind)
+    @property
+    def on_missing(self) -> list[str]:
+        """What became of missing values."""
+        notes = [f"{counted(self.n_dropped, 'row')} with missing values left out."] * bool(self.n_dropped)
+        return notes + ["Missing predictors are imputed."] * bool(self.layout and self.layout.fills)
 
-    def new_rows(self, X: object, offset: object, exposure: object) -> tuple[Design, Floats | None]:
-        """Checked rows to predict, with their total offset."""
-        if self.layout is not None:
+    def predict(self, rows: NewRows, used: Indices, coefs: Floats, intercepts: Floats, kind: Kind) -> Array:
+        """Predictions (n × k) from the coefficients (len(used) × k) of the columns `used`."""
+        return rows.padded(self.on_scale(rows.linear(used, coefs, intercepts), kind))
+
+    def new_rows(self, X: object, offset: object, exposure: object, unseen: Unseen = "error") -> NewRows:
+        if unseen not in ("error", "average"):
+            raise InputError(f'unseen must be "error" or "average", not {unseen!r}')
+        given, kept, n_given, column_map = {"offset": offset, "exposure": exposure}, None, 0, None
+        tables.require_aligned({"X": X, **given})
+        if (reading := self._reading(X)) is not None:
             with np.errstate(all="ignore"):
-                frame, found = self.layout.read(X, {"offset": offset, "exposure": exposure})
-                X, offset, exposure = self.layout.encoding.matrix(frame), found["offset"], found["exposure"]
-        for name, needed, given in ("offset", self.has_offset, offset), ("exposure", self.has_exposure, exposure):
-            if needed and given is None:
-                column = self.layout.roles.get(name) if self.layout else None
-                source = f"{name}= too" if column is None else f"the column {column!r}, or {name}="
-                raise InputError(f"the fit had an {name}, so predict needs {source}")
-            if given is not None and not needed:
+                layout, source = reading
+                frame, given, kept = layout.read(source, given)
+                (X, column_map), n_given = layout.encoding.matrix_and_map(frame, unseen == "average"), source.n_rows
+        for name, needed in ("offset", self.has_offset), ("exposure", self.has_exposure):
+            if needed and given[name] is None:
+                column = (self.layout.roles or {}).get(name) if self.layout else None
+                wanted = f"{name}= too" if column is None else f"the column {column!r}, or {name}="
+                raise InputError(f"the fit had an {name}, so predict needs {wanted}")
+            if given[name] is not None and not needed:
                 raise InputError(f"the fit had no {name}, so predict cannot take one")
         design = as_design(X, may_be_empty=not self.feature_names)
-        if design.n_columns != len(self.feature_names):
-            raise InputError(
-                f"X has {counted(design.n_columns, 'column')}, but the fit had {len(self.feature_names):,}"
-            )
-        design.require_usable(self.feature_names)
-        return design, total_offset(design.n_rows, *(_per_row(given, design.n_rows) for given in (offset, exposure)))
+        if column_map is None:
+            self._require_width(design.n_columns)
+        design.require_usable(self.feature_names if column_map is None else NumberedNames(design.n_columns))
+        shift = total_offset(design.n_rows, *(_per_row(value, design.n_rows) for value in given.values()))
+        return NewRows(design, shift, column_map, kept, n_given)
 
-    @staticmethod
-    def linear(design: Design, shift: Floats | None, used: Indices, coefs: Floats, intercepts: Floats) -> Floats:
-        eta = design.times(used, coefs)
-        eta += intercepts
-        if shift is not None:
-            eta += shift[:, None]
-        return eta
+    def _require_width(self, count: int) -> None:
+        if count != len(self.feature_names):
+            raise InputError(f"X has {counted(count, 'column')}, but the fit had {len(self.feature_names):,}")
+
+    def _reading(self, X: object) -> tuple[Layout, Source] | None:
+        """Tables are matched by name, and arrays by position."""
+        layout, names = self.layout, self.feature_names
+        if tables.is_table(X):
+            source = Source(X)
+            if layout is None and isinstance(names, NumberedNames) and not all(name in source for name in names):
+                self._require_width(len(names := source.names))  # the fit had no names to match
+            return layout or Layout(Encoding((), (), tuple(names))), source
+        if layout is not None and not layout.encoding.is_plain:
+            raise InputError(f"the fit had factors or a formula, so X must be a table, not a {type(X).__name__}")
+        if layout is None or layout.missing == "error" or sparse.issparse(X):
+            return None
+        self._require_width(as_design(X, may_be_empty=True).n_columns)
+        return layout, Source(tables.table_of(np.asarray(X), names))
 
     def on_scale(self, eta: Floats, kind: Kind) -> Array:
         if kind not in ("response", "link", "class"):

@@ -60,5 +60,5 @@ def _extended(scorer: Scorer, solver: Solver, curve: Curve, step: int) -> Curve:
 
 
 def _joined(first: Curve, second: Curve) -> Curve:
-    names = "lambdas", "mean", "se", "converged"
-    return Curve(first.l1_ratio, *(np.append(getattr(first, name), getattr(second, name)) for name in names))
+    names = "lambdas", "mean", "se", "converged", "fold_errors"
+    return Curve(first.l1_ratio, *(np.hstack([getattr(first, name), getattr(second, name)]) for name in names))

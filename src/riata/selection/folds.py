@@ -42,7 +42,7 @@ def make_folds(folds: Any, groups: object, loss: Loss, seed: int) -> list[Fold]:
         made = _by_label(np.arange(count), _deal(count, group_of, loss, np.random.default_rng(seed)))
     elif hasattr(folds, "split") and not isinstance(folds, str):
         made = _from_splitter(folds, groups, loss)
-    elif _is_pairs(folds):
+    elif is_pairs(folds):
         made = _from_pairs(folds, n_rows)
     else:
         made = _by_label(*checks.labels(folds, "folds", n_rows))
@@ -84,7 +84,7 @@ def _by_label(names: Any, labels: Indices) -> list[Fold]:
     return [Fold(repr(name), test) for name, test in zip(names.tolist(), tests, strict=True)]
 
 
-def _is_pairs(folds: object) -> bool:
+def is_pairs(folds: object) -> bool:
     if isinstance(folds, list | tuple):
         return bool(folds) and isinstance(folds[0], list | tuple) and len(folds[0]) == 2
     return hasattr(folds, "__next__")

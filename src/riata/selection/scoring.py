@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riata.arrays import Flags, Floats
-from riata.design import Moments
+from riata.design import Design, Moments
 from riata.errors import SeparationError
 from riata.fitting import descending
 from riata.inputs import Inputs
@@ -33,21 +33,25 @@ class Scorer:
         self._inputs, self._folds, self._progress = inputs, folds, progress
         design, loss = inputs.design, inputs.loss
         self._by_moments = inputs.prefers_moments(lambda_count)
-        self._moments_of = partial(Moments.of, design, loss.y)
         self._fold_moments: list[Moments] = []
         affordable = 8 * len(folds) * design.n_columns**2 <= max(2 * _FOLD_BYTES, design.nbytes // 4)
-        if self._by_moments and affordable and len(folds) <= _MOST_MERGED_FOLDS and is_partition(folds, loss.weights):
+        can_merge = self._by_moments and affordable and len(folds) <= _MOST_MERGED_FOLDS and not inputs.imputes
+        if can_merge and is_partition(folds, loss.weights):
             # One pass serves everything: a training set's moments are those of the other folds, merged.
-            self._fold_moments = design.workers.map(lambda fold: self._moments_of(loss.weights, fold.test), folds)
-        self.sample = inputs.sample(self._moments(None))
+            self._fold_moments = design.workers.map(
+                lambda fold: Moments.of(design, loss.y, loss.weights, fold.test), folds
+            )
+        self.sample = inputs.sample(self._moments(design, None))
 
-    def _moments(self, held_out: int | None) -> Moments | None:
+    def _moments(self, design: Design, held_out: int | None) -> Moments | None:
         if self._fold_moments:
             return Moments.merged([part for k, part in enumerate(self._fold_moments) if k != held_out])
         if not self._by_moments:
             return None
         loss = self._inputs.loss
-        return self._moments_of((loss if held_out is None else self._folds[held_out].training_loss(loss)).weights)
+        return Moments.of(
+            design, loss.y, (loss if held_out is None else self._folds[held_out].training_loss(loss)).weights
+        )
 
     def _most_at_once(self) -> int:
         """Each running fold holds a working set, so on large data spare threads help with its passes instead."""
@@ -56,6 +60,7 @@ class Scorer:
         each = (
             max(min(_FOLD_BYTES, design.nbytes), squares)
             + 100 * design.n_columns
+            + 2 * design.nbytes * self._inputs.imputes
             + 60 * design.n_rows * (not self._fold_moments)
         )
         budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
@@ -77,15 +82,16 @@ class Scorer:
             errors = np.array([score.errors for score in scores])
             mean, unit = shares @ errors, errors.max(axis=0) + 1e-300
             se = unit * np.sqrt(shares @ ((errors - mean) / unit) ** 2 / (len(shares) - 1 or np.nan))
-            curves.append(Curve(l1_ratio, lambdas, mean, se, np.all([score.converged for score in scores], axis=0)))
+            curves.append(
+                Curve(l1_ratio, lambdas, mean, se, np.all([score.converged for score in scores], axis=0), errors)
+            )
         return curves
 
     def _score_fold(self, k: int, jobs: list[tuple[float, Floats]]) -> list[_Scores]:
         inputs, fold = self._inputs, self._folds[k]
-        moments = self._moments(k)
-        sample = Sample(
-            inputs.design, inputs.loss, inputs.names, inputs.options.fit_intercept, moments, fold.training_loss
-        )
+        design = inputs.design_for(fold.training_loss(inputs.loss)) if inputs.imputes else inputs.design
+        moments, fit_intercept = self._moments(design, k), inputs.prepared.fit_intercept
+        sample = Sample(design, inputs.loss, inputs.names, fit_intercept, moments, fold.training_loss)
         try:
             return [self._score_path(k, sample, *job) for job in jobs]
         except SeparationError as error:

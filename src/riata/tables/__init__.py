@@ -1,7 +1,24 @@
 """Data frames and formulas: reads their columns, and turns them into a matrix by an encoding that the fit freezes."""
 
-from riata.tables.binding import Layout, bind, require_aligned
+from riata.tables.binding import Bound, Reading, bind, require_aligned
 from riata.tables.encoding import Encoding, Term
-from riata.tables.frame import Frame, Labels, is_table
+from riata.tables.frame import Frame, Labels
+from riata.tables.layout import Layout
+from riata.tables.missing import POLICIES
+from riata.tables.source import Source, is_table, table_of
 
-__all__ = ["Encoding", "Frame", "Labels", "Layout", "Term", "bind", "is_table", "require_aligned"]
+__all__ = [
+    "POLICIES",
+    "Bound",
+    "Encoding",
+    "Frame",
+    "Labels",
+    "Layout",
+    "Reading",
+    "Source",
+    "Term",
+    "bind",
+    "is_table",
+    "require_aligned",
+    "table_of",
+]

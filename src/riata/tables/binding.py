@@ -1,69 +1,163 @@
-"""Gives each column of a table its part in a call: predictor, response, weights and so on."""
+"""Gives each column of a training table its part: predictor, response, weights and so on."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from riata.errors import InputError
+from riata import checks
+from riata.arrays import Floats, Indices
+from riata.errors import InputError, listing
+from riata.tables import missing
 from riata.tables.encoding import Encoding
-from riata.tables.expressions import Categories, Expression
-from riata.tables.formula import Formula
-from riata.tables.frame import Frame, Labels, is_table
+from riata.tables.formula import Formula, Product
+from riata.tables.frame import Frame, Labels
+from riata.tables.layout import Layout, complete_rows, named_responses, named_roles, read_columns
+from riata.tables.missing import Fills
+from riata.tables.source import Source
 from riata.workers import Workers
 
+_CHOICES = 'use missing="drop" to leave those rows out, or missing="impute" to fill in the predictors'
+_FEW_LEVELS = 10
+_DATE = re.compile(
+    r"(\d{4}([-/.]|年 ?|년 ?)\d\d?([-/.]|月 ?|월 ?)\d\d?|\d\d?(?P<dash>[-/.])\d\d?(?P=dash)(\d\d){1,2}\b"
+    r"|\d\d?[- ][a-z]{3,9}\.?[- ,]+(\d\d){1,2}\b|[a-z]{3,9}\.? \d\d?, \d{4})",
+    re.IGNORECASE,
+)
+_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """How a fit read its table."""
 
-    encoding: Encoding
+@dataclass(frozen=True)
+class Reading:
+    """The options for a table, and what the verb needs of its columns."""
+
     formula: str | None
-    has_intercept: bool
-    responses: tuple[Expression, ...]
-    roles: Mapping[str, str]
-    """The column behind each option that named one, such as `exposure`."""
-
-    def read(self, table: object, given: Mapping[str, Any]) -> tuple[Frame, dict[str, Any]]:
-        """The predictors, and the `given` options. One that is None comes from the column that the fit used."""
-        if not is_table(table):
-            raise InputError(f"the fit was on a table, so X must be one too, not a {type(table).__name__}")
-        require_aligned({"X": table, **given})
-        known = Frame.names_in(table)
-        named = {role: name for role, name in self.roles.items() if given.get(role, "") is None and name in known}
-        responses = self.responses if given.get("y", "") is None else ()
-        return _read(table, self.encoding.variables, responses, {**given, **named}, Workers())
+    missing: str
+    drop: Collection[str]
+    categorical: Collection[str]
+    fit_intercept: bool
+    most_columns: int
+    is_free: Callable[[Product], bool] | None
+    """Which terms a penalised fit leaves unpenalised. Without a penalty, it is None."""
 
 
-class Bound(NamedTuple):
+@dataclass(frozen=True)
+class Bound:
     layout: Layout
     frame: Frame
+    """The predictors, as the matrix has them."""
     matrix: Any
     per_row: dict[str, Any]
-    """y and the other options, with columns in place of their names."""
+    kept: Indices | None
+    n_given: int
+    unfilled: Frame | None
+    """The predictors with their gaps, if some number was imputed."""
+
+    def refilled(self, weights: Floats) -> Any:
+        """The matrix as it would be if the imputed values were learnt under these `weights`."""
+        assert self.unfilled is not None
+        return self.layout.encoding.matrix(
+            Fills.learn(self.unfilled, weights, self.layout.fills).applied(self.unfilled)
+        )
+
+    def require_complete(self) -> None:
+        """The fit is the first to read the plain numbers, so a gap in them shows as its failure."""
+        missing.require_none(missing.gaps_in(self.frame), _CHOICES)
 
 
-def bind(
-    table: object, text: str | None, given: Mapping[str, Any], fit_intercept: bool, most_columns: int, workers: Workers
-) -> Bound:
+def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Workers) -> Bound:
     """`given` holds y and the options that have a value for each row."""
-    roles = {role: value for role, value in given.items() if isinstance(value, str) and role != "y"}
-    target = _names(given["y"])
-    free = [name for name in Frame.names_in(table) if name not in (*roles.values(), *target)]
-    formula = Formula.of_columns(free) if text is None else Formula.parse(text, free)
+    formula, numbers = _terms(source, given, reading)
+    variables = list(dict.fromkeys(name for factor in formula.factors for name in factor.variables))
+    declared = {*reading.categorical, *(factor.variables[0] for factor in formula.factors if factor.marks_categories)}
+    frame = read_columns(source, variables, numbers, formula.responses, given, declared, workers)
+    # A mean would be a level of its own, so a column that is categorical anywhere must become labels first.
+    forced = declared if reading.missing == "impute" else reading.categorical
+    frame = frame.replacing({name: Labels.of(frame.columns[name]) for name in variables if name in forced})
+    for factor in formula.factors:
+        if factor.is_name and factor.text not in declared and isinstance(column := frame.columns[factor.text], Labels):
+            _require_a_factor(factor.text, column)
+    frame, per_row, kept = complete_rows(
+        frame, variables, formula.responses, given, reading.missing, _CHOICES, trusts_numbers=True
+    )
+    if not frame.n_rows:
+        raise InputError(
+            "X has no rows" if kept is None else "every row has a missing value; drop= the emptiest columns"
+        )
+    fills, unfilled = None, None
+    if reading.missing == "impute":
+        weights = (
+            np.ones(frame.n_rows)
+            if per_row["weights"] is None
+            else checks.non_negative(per_row["weights"], "weights", frame.n_rows)
+        )
+        fills = Fills.learn(frame, weights)
+        unfilled = (
+            frame if any(not isinstance(frame.columns.get(name), Labels) for name in missing.gaps_in(frame)) else None
+        )
+        frame = fills.applied(frame)
+    encoding, matrix = Encoding.learn(
+        formula, frame, per_row["weights"], reading.is_free, reading.most_columns, workers
+    )
+    labelled = tuple(name for name in variables if isinstance(frame.columns[name], Labels))
+    layout = Layout(
+        encoding,
+        reading.formula,
+        formula.has_intercept,
+        formula.responses,
+        named_roles(given),
+        labelled,
+        reading.missing,
+        fills,
+    )
+    return Bound(layout, frame, matrix, per_row, kept, source.n_rows, unfilled)
+
+
+def _terms(source: Source, given: Mapping[str, Any], reading: Reading) -> tuple[Formula, list[str]]:
+    """The formula, and the columns that a penalised fit without one takes as plain numbers."""
+    target, numbers = named_responses(given["y"]), []
+    taken = {*named_roles(given).values(), *(response.text for response in target), *reading.drop}
+    source.places([*taken, *reading.categorical])
+    free = [name for name in source.names if name not in taken]
+    if reading.formula is not None:
+        formula = Formula.parse(reading.formula, free)
+        if used := [name for factor in formula.factors for name in factor.variables if name in reading.drop]:
+            raise InputError(f"the formula uses {listing(used)}, which drop= leaves out")
+    elif reading.is_free is None:
+        formula = Formula.of_columns(free)
+    else:
+        others = source.not_numeric().union(reading.categorical)
+        numbers = [name for name in free if name not in others] if others else free
+        formula = Formula.of_columns([name for name in free if name in others] if others else [])
     if bool(formula.responses) == (given["y"] is not None):
         raise InputError('name the response once: as y, or on the left of a formula such as "y ~ a + b"')
-    formula = Formula(formula.responses, formula.terms, formula.has_intercept and fit_intercept)
-    responses = formula.responses or tuple(Expression(name, is_name=True) for name in target)
-    predictors = [name for factor in formula.factors for name in factor.variables]
-    frame, per_row = _read(table, predictors, responses, given, workers)
-    if not frame.n_rows:
-        raise InputError("X has no rows")
-    encoding, matrix = Encoding.learn(formula, frame, most_columns, workers)
-    return Bound(Layout(encoding, text, formula.has_intercept, responses, roles), frame, matrix, per_row)
+    has_intercept = formula.has_intercept and reading.fit_intercept
+    return replace(formula, responses=formula.responses or target, has_intercept=has_intercept), numbers
+
+
+def _require_a_factor(name: str, labels: Labels) -> None:
+    """Refuses text that is more likely to be something else."""
+    texts, n_rows = [level for level in labels.levels[:1000] if isinstance(level, str)], int((labels.codes >= 0).sum())
+    if texts and 2 * sum(bool(_DATE.match(text)) for text in texts) > len(texts):
+        kind, cure = "dates", "convert it to days"
+    elif (
+        len(texts) > _FEW_LEVELS
+        and 2 * sum(bool(_DECIMAL.fullmatch(text)) for text in texts) > len(texts)
+        and not all(map(str.isdigit, texts))
+    ):
+        kind, cure = "numbers stored as text", "convert it"
+    elif len(labels.levels) >= max(_FEW_LEVELS, 0.6 * n_rows):
+        kind, cure = f"an identifier, with {len(labels.levels):,} labels in {n_rows:,} rows", "merge its levels"
+    else:
+        return
+    raise InputError(
+        f"column {name!r} looks like {kind}, such as {listing(labels.levels[:2])}; {cure}, leave it out with "
+        f"drop={[name]!r}, or keep it with categorical={[name]!r}"
+    )
 
 
 def require_aligned(arguments: Mapping[str, Any]) -> None:
@@ -76,33 +170,3 @@ def require_aligned(arguments: Mapping[str, Any]) -> None:
                 f"{name} and {first} have different pandas indexes, so their rows may not match; "
                 f"align them, as in {name}.loc[{first}.index], or pass arrays"
             )
-
-
-def _names(value: object) -> Sequence[str]:
-    """The column names that y stands for. Two labels for a table of two rows would be of no use."""
-    if isinstance(value, list | tuple) and 0 < len(value) <= 2 and all(isinstance(name, str) for name in value):
-        return value
-    return [value] if isinstance(value, str) else []
-
-
-def _read(
-    table: object,
-    predictors: Sequence[str],
-    responses: Sequence[Expression],
-    given: Mapping[str, Any],
-    workers: Workers,
-) -> tuple[Frame, dict[str, Any]]:
-    responses = responses or [Expression(name, is_name=True) for name in _names(given.get("y"))]
-    named = {role: value for role, value in given.items() if isinstance(value, str) and role != "y"}
-    wanted = [*(name for response in responses for name in response.variables), *predictors, *named.values()]
-    frame = Frame.read(table, list(dict.fromkeys(wanted)), workers)
-    per_row = {**given, **{role: frame.values(name) for role, name in named.items()}}
-    if responses:
-        columns = [_plain(response.evaluate(frame, {})) for response in responses]
-        per_row["y"] = columns[0] if len(columns) == 1 else np.column_stack(np.broadcast_arrays(*columns))
-    return Frame({name: frame.columns[name] for name in predictors}, frame.n_rows), per_row
-
-
-def _plain(value: Any) -> Any:
-    value = value.labels if isinstance(value, Categories) else value
-    return value.values() if isinstance(value, Labels) else value

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from riata.arrays import spans
-from riata.errors import InputError
+from riata import checks
+from riata.errors import InputError, listing
 from riata.tables.expressions import Expression
 from riata.tables.factors import Coding, Entry, Factor, Learnt, Values
-from riata.tables.formula import Formula
+from riata.tables.formula import Formula, Product, Scope
 from riata.tables.frame import Frame, threads_for
+from riata.tables.matrix import assemble
 from riata.workers import Workers
-
-_SPARSE_WIDTH = 4  # times the entries in a row
-_SPARSE_SIZE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,86 +57,133 @@ class Term:
 class Encoding:
     factors: tuple[Factor, ...]
     terms: tuple[Term, ...]
+    numbers: tuple[str, ...] = ()
+    """Columns that are used as they are, before those of the terms."""
 
     @classmethod
-    def learn(cls, formula: Formula, frame: Frame, most_columns: int, workers: Workers) -> tuple[Encoding, Any]:
-        """The encoding, and its matrix on `frame`."""
-        found = workers.map(lambda factor: Learnt.of(factor, frame), formula.factors, threads_for(frame.n_rows))
+    def learn(
+        cls,
+        formula: Formula,
+        frame: Frame,
+        weights: object,
+        is_free: Callable[[Product], bool] | None,
+        most_columns: int,
+        workers: Workers,
+    ) -> tuple[Encoding, Any]:
+        """The encoding, and its matrix on `frame`. See `_scopes` for `is_free`."""
+        shares = None if weights is None else checks.non_negative(weights, "weights", frame.n_rows)
+        found = workers.map(lambda factor: Learnt.of(factor, frame, shares), formula.factors, threads_for(frame.n_rows))
         learnt = dict(zip(formula.factors, found, strict=True))
-        scopes = formula.scopes(frozenset(key for key, factor in learnt.items() if factor.spans_intercept))
         terms = tuple(
             Term(factors, tuple(tuple(learnt[key].coding(reduced) for key, reduced in scope) for scope in products))
-            for factors, products in zip(formula.terms, scopes, strict=True)
+            for factors, products in zip(formula.terms, _scopes(formula, learnt, is_free), strict=True)
         )
-        encoding = cls(tuple(factor.factor for factor in learnt.values()), terms)
-        if encoding.width > most_columns:
+        encoding = cls(tuple(factor.factor for factor in found), terms, tuple(frame.number_names))
+        if encoding.width > most_columns and terms:
             widest = max(terms, key=lambda term: term.width)
             raise InputError(
                 f"the terms make {encoding.width:,} columns ({widest.name!r} makes {widest.width:,}); "
                 f"the limit is {most_columns:,}"
             )
-        return encoding, encoding._assemble(
-            {key: factor.values for key, factor in learnt.items()}, frame.n_rows, workers
-        )
+        return encoding, encoding._assemble(frame, {key: factor.values for key, factor in learnt.items()}, workers)
 
     @property
     def width(self) -> int:
-        return sum(term.width for term in self.terms)
+        return len(self.numbers) + sum(term.width for term in self.terms)
 
     @property
     def variables(self) -> list[str]:
-        """The table's columns that it reads."""
+        """The table's columns that the terms read."""
         return list(dict.fromkeys(name for factor in self.factors for name in factor.expression.variables))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the matrix is just the numbers and the variables, in order."""
+        is_numeric = all(factor.expression.is_name and factor.levels is None for factor in self.factors)
+        return is_numeric and all(len(term.factors) == 1 for term in self.terms)
 
     @property
     def spans(self) -> list[slice]:
         """Each term's columns."""
-        ends = list(itertools.accumulate((term.width for term in self.terms), initial=0))
+        ends = list(itertools.accumulate((term.width for term in self.terms), initial=len(self.numbers)))
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
     def column_names(self) -> tuple[str, ...]:
-        return tuple(name for term in self.terms for name in term.column_names())
+        names = (*self.numbers, *(name for term in self.terms for name in term.column_names()))
+        if self.terms and len(set(names)) < len(names):
+            repeated = [name for name, uses in Counter(names).items() if uses > 1]
+            raise InputError(f"several columns would be named {listing(repeated)}; rename one")
+        return names
+
+    def groups(self) -> dict[str, list[int]]:
+        """The columns of each term by its name, and of the terms of one variable alone by that variable's."""
+        groups: dict[str, list[int]] = {}
+        for term, span in zip(self.terms, self.spans, strict=True):
+            for name in names_of(term.factors):
+                groups.setdefault(name, []).extend(range(span.start, span.stop))
+        return groups
 
     def only(self, terms: list[Term]) -> Encoding:
         used = {factor for term in terms for factor in term.factors}
         return Encoding(tuple(factor for factor in self.factors if factor.expression in used), tuple(terms))
 
     def matrix(self, frame: Frame) -> Any:
-        """A NumPy array, or a sparse one if most entries would be the zeros of dummies."""
-        return self._assemble(
-            {factor.expression: factor.values(frame) for factor in self.factors}, frame.n_rows, Workers()
-        )
+        """For rows with known levels only. It is sparse if most entries would be the zeros of dummies."""
+        return self.matrix_and_map(frame, averages_unseen=False)[0]
 
-    def _assemble(self, values: Mapping[Expression, Values], n_rows: int, workers: Workers) -> Any:
+    def matrix_and_map(self, frame: Frame, averages_unseen: bool) -> tuple[Any, Any]:
+        """If some level is unseen, the matrix has columns for that, and must be multiplied by the sparse map."""
+        values = {factor.expression: factor.values(frame, averages_unseen) for factor in self.factors}
+        unseen = {
+            factor.expression: factor.shares
+            for factor in self.factors
+            if factor.shares is not None and np.max(values[factor.expression], initial=0) == factor.width
+        }
+        if not unseen:
+            return self._assemble(frame, values, Workers()), None
+        terms, blocks = [], [sparse.eye_array(len(self.numbers))] if self.numbers else []
+        for term in self.terms:
+            products = []
+            for product in term.products:
+                pairs = [
+                    coding.widened(unseen[coding.expression])
+                    if coding.expression in unseen
+                    else (coding, sparse.eye_array(len(coding.names)))
+                    for coding in product
+                ]
+                products.append(tuple(coding for coding, _ in pairs))
+                blocks.append(reduce(lambda fast, slow: sparse.kron(slow, fast), (block for _, block in pairs)))
+            terms.append(Term(term.factors, tuple(products)))
+        return replace(self, terms=tuple(terms))._assemble(frame, values, Workers()), sparse.block_diag(blocks, "csr")
+
+    def _assemble(self, frame: Frame, values: Mapping[Expression, Values], workers: Workers) -> Any:
         pairs = zip(self.terms, self.spans, strict=True)
-        entries, width = [entry for term, span in pairs for entry in term.entries(values, span.start)], self.width
-        if width > _SPARSE_WIDTH * len(entries) and width * n_rows > _SPARSE_SIZE:
-            return _sparse(entries, (n_rows, width), workers)
-        transposed = np.zeros((width, n_rows))
-
-        def fill(entry: Entry) -> None:
-            if isinstance(entry.place, int):
-                transposed[entry.place] = entry.value
-            else:
-                transposed.ravel()[entry.place * n_rows + np.arange(n_rows)] = entry.value
-
-        workers.map(fill, entries, threads_for(n_rows))
-        return transposed.T
+        entries = [entry for term, span in pairs for entry in term.entries(values, span.start)]
+        return assemble(frame.numbers if self.numbers else (), entries, (frame.n_rows, self.width), workers)
 
 
-def _sparse(entries: list[Entry], shape: tuple[int, int], workers: Workers) -> Any:
-    """Fills compressed rows of equal length, a block at a time, and then squeezes out their zeros."""
-    size = shape[0] * len(entries)
-    index_type = np.int32 if size < 2**31 else np.int64
-    data, places = np.empty((shape[0], len(entries))), np.empty((shape[0], len(entries)), index_type)
+def names_of(factors: Product) -> set[str]:
+    """What a user may call a term: its name, and its variable's if it has only one."""
+    variables = {name for factor in factors for name in factor.variables}
+    return {":".join(factor.text for factor in factors), *(variables if len(variables) == 1 else ())}
 
-    def fill(rows: slice) -> None:
-        for j, (place, value) in enumerate(entries):
-            data[rows, j], places[rows, j] = value[rows], place if isinstance(place, int) else place[rows]
 
-    workers.map(fill, spans(shape[0], max(_SPARSE_SIZE // len(entries), 4096)))
-    matrix = sparse.csr_array(
-        (data.ravel(), places.ravel(), np.arange(0, size + 1, len(entries), dtype=index_type)), shape
-    )
-    matrix.eliminate_zeros()
-    return matrix
+def _scopes(
+    formula: Formula, learnt: Mapping[Expression, Learnt], is_free: Callable[[Product], bool] | None
+) -> list[list[Scope]]:
+    """Under a penalty every level keeps its column, so that the fit does not depend on the choice of a reference.
+
+    A main effect that `is_free` of it drops one, which changes nothing, and so does a factor that has a contrast.
+    """
+    spanning = frozenset(key for key, factor in learnt.items() if factor.spans_intercept)
+    if is_free is None or (formula.terms and all(map(is_free, formula.terms))):
+        return formula.scopes(spanning)
+    scopes: list[list[Scope]] = []
+    has_constant = formula.has_intercept
+    for term in formula.terms:
+        adds_constant = len(term) == 1 and term[0] in spanning and is_free(term)
+        scopes.append(
+            [tuple((key, (adds_constant and has_constant) or learnt[key].contrasts is not None) for key in term)]
+        )
+        has_constant |= adds_constant
+    return scopes

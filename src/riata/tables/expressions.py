@@ -40,13 +40,19 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: np.greater_equal,
 }
 _CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "np.inf": np.inf}
-_STATEFUL = ("bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize")
+_SCALINGS = ("center", "scale", "standardize")
+_STATEFUL = ("bs", "cr", "cs", "cc", "poly", *_SCALINGS)
+_CONTRASTS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
+_LARGEST_SIZE = 1000
 _LISTS = {"isin": np.isin, "digitize": np.digitize}  # their second argument must not be a column
-_STEPS = {"C", "floor", "ceil", "rint", "round", "trunc", "sign", "heaviside", "where", "mod", "floor_divide", *_LISTS}
+_STEPS = re.compile(
+    r"C|isin|digitize|where|floor.*|ceil|rint|round|trunc|sign.*|heaviside"
+    r"|f?mod|remainder|(greater|less|logical|is|not).*|equal"
+)
 _HINTS = {
     "offset": "pass offset= or exposure= in its place",
     "factor": "C(...) makes a column categorical",
-    "cbind": "write successes + failures ~ ...",
+    "cbind": "write successes + failures ~ ..., or successes + I(trials - successes) ~ ...",
     "ns": 'a natural spline is cr(x, df=4, constraints="center")',
 }
 
@@ -78,7 +84,7 @@ def _functions() -> dict[str, Callable[..., Any]]:
     return {
         **by_row,
         **{f"np.{name}": function for name, function in by_row.items()},
-        **{name: TRANSFORMS[name] for name in (*_STATEFUL, "exp10", "Treatment", "Sum", "Helmert", "Diff", "Poly")},
+        **{name: TRANSFORMS[name] for name in (*_STATEFUL, "exp10", *_CONTRASTS)},
         **{f"contr.{name}": getattr(TRANSFORMS["contr"], name) for name in contrasts},
         "I": lambda value: value,
     }
@@ -142,7 +148,10 @@ def _parse(text: str) -> _Parsed:
         elif isinstance(node, ast.Call):
             if (name := ast.unparse(node.func)) not in (*_functions(), "C"):
                 raise InputError(f"{text} calls {name}, which formulas do not know; {_HINTS.get(name, _GENERAL_HINT)}")
-            steps.extend([node] * (name.removeprefix("np.") in _STEPS))
+            if name == "C":
+                _call_bare_contrasts(node)
+            if _STEPS.fullmatch(name.removeprefix("np.")) or "degree=0" in map(ast.unparse, node.keywords):
+                steps.append(node)
             children = [*node.args, *(keyword.value for keyword in node.keywords)]
         elif isinstance(node, ast.BitXor):
             raise InputError(f"{text} has ^, which is not a power inside an expression; write **")
@@ -158,7 +167,7 @@ def _parse(text: str) -> _Parsed:
     return _Parsed(tree, tuple(variables), not steps, is_marker and _column_name(tree.args[0]) is not None)  # type: ignore[attr-defined]
 
 
-_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.Name, ast.List, ast.Tuple)
+_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple)
 _GENERAL_HINT = (
     "they take arithmetic, comparisons, NumPy's elementwise functions, C, bs, cr, cc, poly, center and scale. "
     "Add anything else to the table as a column"
@@ -167,11 +176,22 @@ _GENERAL_HINT = (
 
 def _column_name(node: ast.AST) -> str | None:
     match node:
-        case ast.Name(id=name) if name not in ("Treatment", "Sum", "Helmert", "Diff", "Poly"):
+        case ast.Name(id=name) | ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
             return name
-        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
-            return name
+        case ast.Attribute() if re.fullmatch(r"(?!np\.|contr\.)[\w.]+", name := ast.unparse(node)):
+            return name  # R's style, as in Sepal.Length
     return None
+
+
+def _call_bare_contrasts(node: ast.Call) -> None:
+    """`C(g, Sum)` means `C(g, Sum())`. Anywhere else, such a name is a column."""
+
+    def called(argument: ast.expr) -> ast.expr:
+        return ast.Call(argument, [], []) if isinstance(argument, ast.Name) and argument.id in _CONTRASTS else argument
+
+    node.args[1:] = map(called, node.args[1:])
+    for keyword in node.keywords:
+        keyword.value = called(keyword.value)
 
 
 @dataclass(frozen=True)
@@ -195,6 +215,9 @@ class _Interpreter:
                 return _OPERATORS[type(operator)](self.number(left), self.number(right))
             case ast.Compare(left=left, ops=operators, comparators=others):
                 sides = [self.plain(side) for side in (left, *others)]
+                is_text = any(np.asarray(side).dtype.kind in "UO" for side in sides)
+                if is_text and not all(isinstance(test, ast.Eq | ast.NotEq) for test in operators):
+                    raise TypeError("labels can only be equal or not; list them, as in isin(g, ['medium', 'high'])")
                 tests = [_OPERATORS[type(test)](*sides[i : i + 2]) for i, test in enumerate(operators)]
                 return np.logical_and.reduce(np.broadcast_arrays(*tests))
             case ast.Call():
@@ -235,6 +258,11 @@ class _Interpreter:
         if any(key.startswith("_") for key in settings):
             raise TypeError("names of arguments cannot start with an underscore")
         if name in _STATEFUL:
+            if name not in _SCALINGS and any(
+                isinstance(size, int) and size > _LARGEST_SIZE
+                for size in (*map(setting, node.args[1:2]), *(settings.get(key) for key in ("df", "degree")))
+            ):
+                raise ValueError(f"its size is over the limit of {_LARGEST_SIZE}")
             settings["_state"] = self.state.setdefault(ast.unparse(node), {})
         read = self.raw if name in ("C", "I") else self.number if name in _STATEFUL else self.plain
         arguments = [*map(read, node.args[:1]), *map(setting, node.args[1:])]
@@ -251,5 +279,4 @@ def _categories(data: Any, contrasts: Any = None, *, levels: Any = None) -> Cate
         raise TypeError("C takes one column")
     if not isinstance(data, Labels) and data.dtype.kind == "f" and np.isnan(data).any():
         raise ValueError(f"it is NaN in row {np.isnan(data).argmax()}")
-    labels = data if isinstance(data, Labels) else Labels.of(data)
-    return Categories(labels, contrasts, None if levels is None else tuple(levels))
+    return Categories(Labels.of(data), contrasts, None if levels is None else tuple(levels))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg, sparse
 
 from riata import checks
 from riata.arrays import Array, Floats, Indices
 from riata.errors import InputError, listing
 from riata.tables.expressions import Categories, Expression
 from riata.tables.frame import Frame, Labels, Level
-
-_IDENTIFIER_ROWS = 20
+from riata.tables.missing import MISSING
 
 Values = Indices | list[Array]
 """A categorical factor's level in each row, or a numeric one's columns."""
@@ -52,6 +53,20 @@ class Coding:
         places = self.places[values]
         return [Entry(np.maximum(places, 0), places >= 0)]
 
+    def widened(self, shares: Floats) -> tuple[Coding, Any]:
+        """A coding with one more level and column, and the matrix that turns that column into the average level."""
+        count, names = len(self.names), (*self.names, "")
+        if self.contrasts is not None:
+            wide, average = (
+                replace(self, names=names, contrasts=linalg.block_diag(self.contrasts, 1)),
+                shares @ self.contrasts,
+            )
+        else:
+            assert self.places is not None
+            wide = replace(self, names=names, places=np.append(self.places, count))
+            average = np.bincount(self.places + 1, shares, count + 1)[1:].astype(float)
+        return wide, sparse.vstack([sparse.eye_array(count), sparse.csr_array(average[None])])
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -61,18 +76,24 @@ class Factor:
     levels: tuple[Level, ...] | None
     width: int
     """The number of levels, or of numeric columns."""
+    shares: Floats | None = None
+    """Each level's share of the training weight."""
 
-    def values(self, frame: Frame) -> Values:
+    def values(self, frame: Frame, averages_unseen: bool = False) -> Values:
+        """A level that the fit never saw gets the code `width`, if it may be averaged. An imputed one always may."""
         text, value = self.expression.text, self.expression.evaluate(frame, copy.deepcopy(self.state))
         if self.levels is None:
             columns = list(_numeric(value, text, frame.n_rows).values())
             if len(columns) != self.width:
                 raise InputError(f"{text} gives {len(columns)} columns, but gave {self.width} in the fit")
             return columns
-        labels = value.labels if isinstance(value, Categories) else value
-        return _codes(
-            labels if isinstance(labels, Labels) else Labels.of(labels), self.levels, text, "the fit never saw"
+        labels = Labels.of(value.labels if isinstance(value, Categories) else value)
+        places = _places(labels.levels, self.levels)
+        places[(places < 0) & np.array([averages_unseen or level == MISSING for level in labels.levels], bool)] = (
+            self.width
         )
+        complaint = 'the fit never saw; unseen="average" gives it the average effect. The fit knows'
+        return _codes(labels, places, text, f"{complaint} {listing(self.levels)}")
 
 
 @dataclass(frozen=True)
@@ -86,27 +107,25 @@ class Learnt:
     spans_intercept: bool = True
 
     @classmethod
-    def of(cls, expression: Expression, frame: Frame) -> Learnt:
+    def of(cls, expression: Expression, frame: Frame, weights: Floats | None) -> Learnt:
         text, state = expression.text, dict[str, Any]()
         value = expression.evaluate(frame, state)
         if isinstance(value, np.ndarray) and value.dtype.kind in "UO" and value.ndim == 1:
             value = Labels.of(value)
-        if isinstance(value, Labels):
-            if len(value.levels) > 0.95 * frame.n_rows >= _IDENTIFIER_ROWS:
-                raise InputError(
-                    f"{text!r} has {len(value.levels):,} distinct labels in {frame.n_rows:,} rows, such as "
-                    f"{listing(value.levels[:2])}, like an identifier or numbers stored as text; "
-                    "convert it, or leave it out"
-                )
-            value = Categories(value)
-        if isinstance(value, Categories):
-            levels = value.labels.levels
+        if isinstance(value, Labels | Categories):
+            value = value if isinstance(value, Categories) else Categories(value)
+            labels, levels = value.labels, value.labels.levels
             if value.levels is not None:
-                _codes(value.labels, value.levels, text, "is not in its `levels`")
-                present = set(levels)
-                levels = tuple(level for level in dict.fromkeys(value.levels) if level in present)
-            codes = _codes(value.labels, levels, text, "")
-            return cls(Factor(expression, state, levels, len(levels)), codes, contrasts=value.contrasts)
+                wanted = tuple(dict.fromkeys([*value.levels, MISSING]))
+                places = _places(levels, wanted)
+                _codes(labels, places, text, f"is not in its `levels`, {listing(value.levels)}")
+                levels = tuple(levels[i] for i in np.argsort(places).tolist())
+            sizes = dict(zip(labels.levels, np.bincount(labels.codes, weights, len(levels)).tolist(), strict=True))
+            levels = tuple(sorted(levels, key=lambda level: sizes[level] == 0))  # a reference needs some weight
+            codes = _codes(labels, _places(labels.levels, levels), text, "")
+            shares = np.array([sizes[level] for level in levels], float)
+            factor = Factor(expression, state, levels, len(levels), shares / (shares.sum() or 1))
+            return cls(factor, codes, contrasts=value.contrasts)
         columns, metadata = _numeric(value, text, frame.n_rows), getattr(value, "__formulaic_metadata__", None)
         factor = Factor(expression, state, None, len(columns))
         return cls(factor, list(columns.values()), tuple(columns), None, bool(metadata and metadata.spans_intercept))
@@ -135,15 +154,26 @@ class Learnt:
         return Coding(expression, names, places)
 
 
-def _codes(labels: Labels, levels: tuple[Level, ...], text: str, complaint: str) -> Indices:
-    if labels.levels == levels:
+def _places(levels: tuple[Level, ...], known: tuple[Level, ...]) -> Indices:
+    """Where each level is among the `known`, or −1. A file has no types, so "2" may stand for 2, and the reverse."""
+    place: dict[object, int] = {level: i for i, level in enumerate(known)}
+    if not all(level in place for level in levels):
+        place = {_spelling(level): i for i, level in enumerate(known)} | place
+    return np.array([place[level] if level in place else place.get(_spelling(level), -1) for level in levels], np.int32)
+
+
+def _spelling(level: Level) -> tuple[str]:
+    text = str(level)
+    return (text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text),)
+
+
+def _codes(labels: Labels, places: Indices, text: str, complaint: str) -> Indices:
+    if np.array_equal(places, np.arange(len(places))):
         return labels.codes
-    place = {level: i for i, level in enumerate(levels)}
-    codes = np.array([place.get(level, -1) for level in labels.levels], np.int32)[labels.codes]
-    if (codes < 0).any():
+    codes = places[labels.codes]
+    if places.min() < 0:
         row = int(codes.argmin())
-        level = labels.levels[labels.codes[row]]
-        raise InputError(f"{text!r} is {level!r} in row {row}, a level that {complaint}; it knows {listing(levels)}")
+        raise InputError(f"{text!r} is {labels.levels[labels.codes[row]]!r} in row {row}, a level that {complaint}")
     return codes
 
 
@@ -162,5 +192,5 @@ def _numeric(value: Any, text: str, n_rows: int) -> dict[str, Array]:
         if column.shape != (n_rows,):
             raise InputError(f"{text} does not give a value for each row")
         if column.dtype.kind == "f" and n_rows and not max(float(column.max()), -float(column.min())) <= checks.LARGEST:
-            checks.vector(column, text)
+            checks.vector(column, repr(text) if text.isidentifier() else text)
     return columns

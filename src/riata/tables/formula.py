@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from riata.errors import InputError
@@ -28,7 +29,10 @@ class Formula:
         """`available` are the columns that a dot stands for, less the response."""
         if not isinstance(text, str) or len(text) > LONGEST:
             raise InputError(f'formula must be text such as "y ~ a + b", of at most {LONGEST:,} characters')
-        return _parse(text, tuple(available) if "." in text else ())
+        if "." not in text:
+            return _parse(text, ())
+        used = {name for response in _parse(text, tuple(available)).responses for name in response.variables}
+        return _parse(text, tuple(name for name in available if name not in used))
 
     @classmethod
     def of_columns(cls, names: Sequence[str]) -> Formula:
@@ -62,7 +66,9 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
     if not is_simple and not all(isinstance(side, formulaic.SimpleFormula) for side in (left, right)):
         raise InputError(f"the formula {text!r} has several parts; it must be one response ~ terms")
     responses, terms = ([_product(term) for term in side] for side in (left, right))  # type: ignore[union-attr]
-    if any(len(product) != 1 for product in responses):
+    # The operators of terms would quietly turn `after - before` into `after`.
+    operators = (token.token for token in formulaic.parser.algos.tokenize(text) if token.kind.value == "operator")
+    if responses and set(takewhile(lambda operator: not operator.startswith("~"), operators)) - {"+"}:
         raise InputError(f"the left of the formula {text!r} must be columns; put arithmetic in I(...)")
     if repeated := [product[0].text for product in responses if product in terms]:
         raise InputError(f"the formula has {repeated[0]!r} on both sides")
