@@ -7,20 +7,21 @@ import riata
 
 SOURCE = Path(riata.__file__).parent
 LAYERS = [
-    {"arrays", "errors", "lazy", "progress"},
-    {"checks", "names", "workers", "kernels", "plots"},
+    {"arrays", "errors", "lazy", "progress", "version"},
+    {"checks", "names", "workers", "kernels", "plots", "files"},
     {"design", "families", "penalties", "tables"},
     {"solve", "options", "outcomes"},
     {"preparation"},
     {"inputs"},
     {"results"},
     {"fitting", "inference"},
-    {"selection"},
+    {"selection", "saving", "report"},
     {"verbs"},
     {"__init__"},
-    {"command"},
+    {"command", "sklearn"},
     {"__main__"},
 ]
+LATE = {("results", "saving"), ("results", "report")}  # imported when `save` or `report` is called
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 
 
@@ -38,7 +39,7 @@ def imports():
 def test_each_part_imports_only_lower_layers():
     for part, module in imports():
         if module.startswith("riata.") and (other := module.split(".")[1]) != part:
-            assert LEVEL[other] < LEVEL[part], f"{part} imports {module}"
+            assert LEVEL[other] < LEVEL[part] or (part, other) in LATE, f"{part} imports {module}"
 
 
 def test_only_kernels_import_numba():

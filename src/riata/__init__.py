@@ -4,9 +4,9 @@ from riata.errors import AliasingWarning, ConvergenceWarning, InputError, Separa
 from riata.families import NegativeBinomial, Tweedie
 from riata.inference import GLM, Test
 from riata.results import CV, Curve, Model, Path, Table
+from riata.saving import load
 from riata.verbs import fit, fit_cv, fit_glm, fit_path
-
-__version__ = "0.2.0"
+from riata.version import __version__
 
 __all__ = [
     "CV",
@@ -22,8 +22,10 @@ __all__ = [
     "Table",
     "Test",
     "Tweedie",
+    "__version__",
     "fit",
     "fit_cv",
     "fit_glm",
     "fit_path",
+    "load",
 ]

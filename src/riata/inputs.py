@@ -107,11 +107,15 @@ def grid(lambdas: object) -> int | Floats:
 
 def _penalised_outcomes(n_rows: int, per_row: Mapping[str, Any], options: PenaltyOptions) -> Outcomes:
     family = families.resolve(options.family, options.link)
-    if family not in families.PENALISED:
-        usual = ", ".join(f"{family.name} ({family.link!r})" for family in families.PENALISED)
+    if not family.suits_a_penalty:
+        reason = (
+            "its shape must be given, as in NegativeBinomial(2)"
+            if family.learnt_settings
+            else "its loss is not convex for all coefficients"
+        )
         raise InputError(
-            f"penalised fits take these families and links: {usual}. fit_glm fits {family.name} ({family.link!r}) "
-            "without a penalty"
+            f"{family.title} with the {family.link} link cannot be penalised: {reason}. "
+            "fit_glm fits it without a penalty"
         )
     if options.standardize_response and not family.is_least_squares:
         raise InputError(f"standardize_response is for the gaussian family, not {family.name}")

@@ -15,9 +15,10 @@ def _is_watched() -> bool:
 
 
 class Progress:
-    """Counts fitted models from any thread."""
+    """Counts fitted models, or other units, from any thread."""
 
-    def __init__(self, wanted: bool | None) -> None:
+    def __init__(self, wanted: bool | None, unit: str = "fits") -> None:
+        self._unit = f" {unit}"
         self._shown = _is_watched() if wanted is None else wanted
         self._due = time.monotonic() + (0 if wanted else DELAY_SECONDS)
         self._total = self._done = 0
@@ -35,7 +36,7 @@ class Progress:
             if self._bar is None:
                 from tqdm import tqdm  # most calls never need it
 
-                self._bar = tqdm(total=self._total, initial=self._done, desc="riata", unit=" fits", leave=False)
+                self._bar = tqdm(total=self._total, initial=self._done, desc="riata", unit=self._unit, leave=False)
             self._bar.total = self._total
             self._bar.update(self._done - self._bar.n)
 

@@ -1,110 +1,69 @@
-"""Arguments, exit codes and output."""
+"""Runs a verb, and turns what goes wrong into one line and an exit code."""
 
 from __future__ import annotations
 
-import argparse
-import json
-import math
 import os
+import shlex
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from itertools import permutations
 from pathlib import Path
-from typing import Any
 
 import riata
-from riata.command.reading import read_csv
-from riata.families import PENALISED
+from riata.command import arguments
+from riata.command.output import in_command_terms, renumbered
+from riata.files import require_writable
 from riata.results.text import printable
 
-BAD_INPUT, INTERRUPTED = 2, 130
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="riata", description=riata.__doc__)
-    parser.add_argument("--version", action="version", version=f"riata {riata.__version__}")
-    fit = parser.add_subparsers(dest="verb", required=True).add_parser(
-        "fit",
-        help="choose a penalised model by cross-validation",
-        description="Cross-validates a penalised regression of one column on all others, and prints the chosen "
-        "lambda, its held-out error and the selected coefficients.",
-        epilog="example: riata fit examples/diabetes.csv --target y",
-    )
-    fit.add_argument("data", type=Path, metavar="DATA", help="a CSV file of numbers, in UTF-8, with a header")
-    fit.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
-    fit.add_argument(
-        "--family",
-        choices=[family.name for family in PENALISED],
-        help="default: binomial for a two-valued target, else gaussian",
-    )
-    fit.add_argument(
-        "--l1-ratio",
-        type=float,
-        nargs="+",
-        default=[1.0],
-        metavar="R",
-        help="1 is the lasso (default), 0 is ridge; several are compared",
-    )
-    fit.add_argument("--folds", type=int, default=10, metavar="K", help="the number of folds (default: 10)")
-    fit.add_argument("--seed", type=int, default=0, help="seeds the folds (default: 0)")
-    fit.add_argument("--drop", nargs="+", default=[], metavar="COLUMN", help="columns that are not predictors")
-    fit.add_argument("--skip", type=int, default=0, metavar="LINES", help="the number of lines above the header")
-    fit.add_argument("--json", action="store_true", help="print JSON in place of text")
-    return parser
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(arguments)
+def main(given: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if given is None else given)
+    options = arguments.parser().parse_args(words, Namespace(command_line=shlex.join(["riata", *words])))
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            output = _fit(args)
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            output = _run(options)
+        for message in list(dict.fromkeys(str(warning.message) for warning in caught))[:5]:
+            _complain(f"warning: {message}")
+        if output is not None:
+            encoding = sys.stdout.encoding or "utf-8"
+            print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except (riata.InputError, riata.SeparationError) as error:
-        print(f"riata: {printable(str(error))}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    for warning in caught:
-        print(f"riata: warning: {printable(str(warning.message))}", file=sys.stderr)
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        return _complain(renumbered(str(error)), BAD_INPUT)
     except BrokenPipeError:  # the reader, such as `head`, has had enough; Python would flush again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OSError, MemoryError) as error:
+        return _complain(str(error) or "there is not enough memory", FAILED)
+    except KeyboardInterrupt:
+        return INTERRUPTED
     return 0
 
 
-def _fit(args: argparse.Namespace) -> str:
-    X, y, names = read_csv(args.data, args.target, args.drop, args.skip)
-    two_valued = len(set(y.tolist())) == 2
-    family = args.family or ("binomial" if two_valued else "gaussian")
-    cv = riata.fit_cv(
-        X, y, family=family, l1_ratio=args.l1_ratio, folds=args.folds, seed=args.seed, feature_names=names
-    )
-    if args.json:
-        return json.dumps(_as_json(cv, args.target), indent=2)
-    note = f"{args.target!r} has two values, so the family is binomial.\n" if two_valued and not args.family else ""
-    return note + cv.summary()
+def _run(options: Namespace) -> str | None:
+    from riata.command import fitting, predicting  # their libraries would slow down --help
+
+    _require_safe_outputs(options)
+    if options.verb == "predict":
+        predicting.predict(options)
+        return None
+    return fitting.fit(options) if options.verb == "fit" else fitting.glm(options)
 
 
-def _as_json(cv: riata.CV, target: str) -> dict[str, Any]:
-    def choice(index: int) -> dict[str, Any]:
-        model, error = cv.path[index], float(cv.mean[index])
-        return {
-            "lambda": model.lam,
-            "error": error if math.isfinite(error) else None,
-            "se": float(cv.se[index]) if math.isfinite(error) else None,
-            "converged": model.converged,
-            "intercept": model.intercept,
-            "coefficients": model.selected,
-        }
+def _require_safe_outputs(options: Namespace) -> None:
+    """Before any work, so that a long fit is not lost, and so that no output replaces an input or another output."""
+    files = {name: Path(file) for name in ("out", "report", "data", "model") if (file := getattr(options, name, None))}
+    if str(target := getattr(options, "target", None)).lower().endswith(".npy"):
+        files["target"] = Path(str(target))
+    for (name, file), (other_name, other) in permutations(files.items(), 2):
+        if name in ("out", "report"):
+            require_writable(file)
+            if file.resolve() == other.resolve() or (file.exists() and other.exists() and file.samefile(other)):
+                raise riata.InputError(f"--{name} {file} would replace the {other_name} file")
 
-    return {
-        "target": target,
-        "family": cv.path.family,
-        "classes": None if cv.path.classes is None else cv.path.classes.tolist(),
-        "rows": cv.path.schema.n_rows,
-        "l1_ratio": cv.l1_ratio,
-        "folds": cv.n_folds,
-        "best": choice(cv.curve.index_min),
-        "one_se": choice(cv.curve.index_1se),
-    }
+
+def _complain(message: str, status: int = 0) -> int:
+    print(f"riata: {printable(in_command_terms(message))}", file=sys.stderr)
+    return status

@@ -1,103 +1,105 @@
-"""Reads a CSV file of numbers."""
+"""From a file to the table or matrix that the verbs take."""
 
 from __future__ import annotations
 
-import glob
+from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas
+import pyarrow
+import pyarrow.compute as compute
 
-from riata.arrays import Array, Floats
+from riata.command.cells import ColumnReader, Kind
+from riata.command.formats import Sheet
 from riata.errors import InputError, listing
+from riata.preparation import thread_count
+from riata.progress import Progress
+from riata.workers import Workers
+
+SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 
 
-def read_csv(file: Path, target: str, drop: Sequence[str], skip: int) -> tuple[Floats, Array, list[str]]:
-    """The predictors, the target and the predictors' names. A target of two labels may be text."""
-    header, cells = _cells(file, skip)
-    y = cells[:, _position(header, target, "--target")]
-    unused = {_position(header, name, "--drop") for name in [target, *drop]}
-    unused |= {j for j, name in enumerate(header) if name in drop}  # several columns may have no name
-    used = [j for j in range(len(header)) if j not in unused]
-    if not used:
-        raise InputError(f"{file} has no column beside {target!r} to predict it from")
-    if unnamed := [j + 1 for j in used if not header[j]]:
-        raise InputError(f"column {unnamed[0]} has no name; if it numbers the rows, leave it out with --drop ''")
-    X = np.column_stack([_numbers(cells[:, j], header[j]) for j in used])
-    labels = set(y.tolist())
-    is_text = len(labels) == 2 and "" not in labels and not any(map(_is_number, labels))
-    return X, np.array(y.tolist()) if is_text else _numbers(y, target), [header[j] for j in used]
-
-
-def _cells(file: Path, skip: int) -> tuple[list[str], Array]:
-    """The header and the cells as text, without the rows and columns that are wholly empty."""
-    import duckdb  # slow to import
-
+def require_file(file: Path) -> None:
     if not file.is_file():
         raise InputError(f"{file} is not a file")
-    if skip < 0:
-        raise InputError("--skip cannot be negative")
-    # Nothing is left to be guessed but the separator, so no line is dropped or taken for a comment unasked.
-    options: dict[str, Any] = {
-        "header": False,
-        "all_varchar": True,
-        "skiprows": skip,
-        "comment": "",
-        "null_padding": True,
-        "sample_size": -1,
-    }
+
+
+def is_matrix(file: Path) -> bool:
+    return file.suffix.lower() in (".npy", *SVMLIGHT)
+
+
+def read_array(file: Path) -> Any:
+    require_file(file)
     try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            columns = connection.read_csv(
-                glob.escape(str(file.resolve())), hive_partitioning=False, **options
-            ).fetchnumpy()
-    except duckdb.Error as problem:
-        raise InputError(
-            f"{file} cannot be read as CSV; it must be UTF-8, with one separator and one kind of line end. "
-            + str(problem).splitlines()[0]
-        ) from None
-    cells = np.strings.strip(
-        np.array([np.ma.filled(column, "") for column in columns.values()], np.dtypes.StringDType()).T
-    )
-    filled = cells != ""
-    cells = cells[filled.any(axis=1)][:, filled.any(axis=0)]
-    if len(cells) < 2:
-        raise InputError(f"{file} has no rows of data")
-    header = cells[0].tolist()
-    if repeated := [name for name, uses in Counter(header).items() if name and uses > 1]:
-        raise InputError(f"the header repeats {listing(repeated)}")
-    return header, cells[1:]
+        return np.lib.format.open_memmap(file, "r")
+    except Exception as problem:  # a damaged header is parsed as Python, with all the errors that allows
+        raise InputError(f"{file} cannot be read as a .npy file of numbers: {problem}") from None
 
 
-def _position(header: list[str], name: str, option: str) -> int:
-    matches = [j for j, other in enumerate(header) if other.casefold() == name.casefold()]
-    if name in header or len(matches) == 1:
-        return header.index(name) if name in header else matches[0]
-    raise InputError(
-        f"{option} names {name!r}, but the header is {listing([other for other in header if other], 12)}; "
-        "if that is a title, pass over its lines with --skip; if it was not split, some row has too many cells"
-    )
-
-
-def _is_number(cell: str) -> bool:
+def read_svmlight(file: Path) -> tuple[Any, Any]:
+    """Index j is always column j, so that files agree whether they count from 0 or from 1."""
     try:
-        return bool(np.isfinite(float(cell))) and "_" not in cell
-    except ValueError:
-        return False
-
-
-def _numbers(cells: Array, name: str) -> Floats:
+        from sklearn.datasets import load_svmlight_file
+    except ImportError:
+        raise InputError('svmlight files need scikit-learn: pip install "riata[sklearn]"') from None
     try:
-        values = cells.astype(float)
-        if np.isfinite(values).all() and not np.strings.count(cells, "_").any():
-            return values
-    except ValueError:
-        pass
-    row, cell = next((row, cell) for row, cell in enumerate(cells.tolist(), 1) if not _is_number(cell))
-    found = f"has {cell!r}" if cell else "is empty"
-    cure = "use a decimal point and no thousands separator" if _is_number(cell.replace(",", "")) else "correct the cell"
-    raise InputError(
-        f"column {name!r} {found} in data row {row}, where a number is needed; {cure}, or --drop the column"
-    )
+        return load_svmlight_file(str(file), zero_based=True)
+    except (ValueError, OverflowError) as problem:
+        raise InputError(f"{file} cannot be read as svmlight: {problem}") from None
+
+
+class Header:
+    def __init__(self, names: Sequence[str]) -> None:
+        if repeated := [name for name, uses in Counter(names).items() if name and uses > 1]:
+            raise InputError(f"the header repeats {listing(repeated)}; if that line is a title or data, see --skip")
+        self.names, self._places = names, {name: j for j, name in enumerate(names)}
+        folded = Counter(name.casefold() for name in names)
+        self._loose = {name.casefold(): j for j, name in enumerate(names) if folded[name.casefold()] == 1}
+
+    def place(self, name: str, asker: str) -> int:
+        """Letter case matters only where it tells two columns apart."""
+        if (place := self._places.get(name, self._loose.get(name.strip().casefold()))) is None:
+            shown = listing([other[:60] for other in self.names if other], 12)
+            raise InputError(
+                f"{asker} names {name!r}, but the header is {shown}; "
+                "if that is a title, pass over its lines with --skip; if it is garbled, see --encoding and --separator"
+            )
+        return place
+
+
+def filled_batches(sheet: Sheet) -> Iterator[list[Any]]:
+    """Without the rows that are wholly blank."""
+    for columns in sheet.batches:
+        is_blank = np.ones(len(columns[0]), bool)
+        for column in columns:
+            if not is_blank.any() or column.type != pyarrow.string():
+                break
+            is_blank &= compute.utf8_is_space(column).fill_null(True).to_numpy(zero_copy_only=False)
+        else:
+            if is_blank.any():
+                columns = [column.filter(~is_blank) for column in columns]
+        if len(columns[0]):
+            yield columns
+
+
+def read_table(sheet: Sheet, wanted: Mapping[str, tuple[int, Kind]], options: Namespace) -> Any:
+    """A data frame of the `wanted` columns, each from its place in the header."""
+    readers = [(place, ColumnReader(name, kind, options)) for name, (place, kind) in wanted.items()]
+    team, batches = Workers(thread_count(options.jobs)), filled_batches(sheet)
+
+    def read(progress: Progress) -> None:
+        if (columns := next(batches, None)) is None:
+            raise InputError(f"{options.data} has no rows of data")
+        while columns is not None:  # the next batch is parsed while this one is converted
+            tasks = [partial(next, batches, None), *(partial(reader.add, columns[place]) for place, reader in readers)]
+            progress.advance(count := len(columns[0]))
+            columns = team.map(lambda task: task(), tasks, None if count > 2000 else 1)[0]
+
+    with Progress(None, "rows") as progress:
+        team.run(partial(read, progress), long=False)
+    return pandas.DataFrame({reader.name: reader.column(checks_text=True) for _, reader in readers}, copy=False)

@@ -69,6 +69,11 @@ class Family(ABC):
         return self.linear_range != (-math.inf, math.inf)
 
     @property
+    def suits_a_penalty(self) -> bool:
+        """Whether the loss is convex and finite for every η, and has no setting left to learn."""
+        return not self.is_bounded and not self.learnt_settings
+
+    @property
     def is_least_squares(self) -> bool:
         return False
 

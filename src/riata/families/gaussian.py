@@ -24,6 +24,10 @@ class Gaussian(Family):
         return self.link == "identity"
 
     @property
+    def suits_a_penalty(self) -> bool:
+        return self.is_least_squares
+
+    @property
     def mean_range(self) -> tuple[float, float]:
         return -math.inf if self.is_least_squares else 0.0, math.inf
 

@@ -23,6 +23,10 @@ class PowerVariance(Family):
         return self.power == 2 and self.link == "log"
 
     @property
+    def suits_a_penalty(self) -> bool:
+        return self.link == "log" and self.power <= 2
+
+    @property
     def formula(self) -> int | None:
         return losses.POISSON if self.power == 1 and self.link == "log" else None
 

@@ -26,6 +26,7 @@ from riata.inference.summary import Inspection
 from riata.lazy import lazy
 from riata.results import Model, Report, Table
 from riata.results.schema import Kind, NewRows, Unseen, padded
+from riata.results.text import printable
 from riata.solve import Iteration
 
 Result = TypeVar("Result")
@@ -39,7 +40,8 @@ _BRIEF_ROWS = 60
 class GLM(Model):
     """A generalised linear model without a penalty.
 
-    It refers to its training rows, for residuals, profiles and refits. A pickled copy has none; see `with_data`.
+    It refers to its training rows, for residuals, profiles and refits. A saved or pickled copy has none;
+    see `with_data`.
     """
 
     deviance: float
@@ -283,9 +285,23 @@ class GLM(Model):
     def cooks_distance(self) -> Floats:
         return self._per_row(lambda fit: residuals.cooks_distances(fit, self.dispersion))
 
-    def plot(self, axes: Any = None) -> Any:
+    def plot(self, axes: Any = None) -> Any:  # type: ignore[override]
         """Draws four diagnostic panels on four matplotlib `axes`, or on a new figure, and returns the axes."""
         return plots.diagnostics(self._on_rows(lambda fit: residuals.for_plots(fit, self.dispersion)), axes)
+
+    def plot_coefficients(self, axes: Any = None, *, most: int = 30) -> Any:
+        """Draws the summary's estimates or ratios with their limits; of over `most`, those with the least p."""
+        shown, order = self.summary().shown, np.argsort(self.p_values[1 - self._first :], kind="stable")
+        rows = 1 - self._first + np.sort(order[: checks.whole_number(most, "most", 1)])
+        name, limits = summary.ratio_name(self.schema.family), np.column_stack([shown["lower"], shown["upper"]])
+        label = (
+            f"{(name or 'estimate').replace('_', ' ')} with 95% limits"
+            + f" (least {most} of {len(order):,} p-values)" * (len(order) > most)
+        )
+        names = [printable(self.terms[j]) for j in rows]
+        return plots.coefficients(
+            names, shown[name or "estimate"][rows], limits[rows], label, axes, are_ratios=bool(name)
+        )
 
     def summary(self, rows: int | None = None) -> Report:
         """The fit, its estimates (or the first `rows`) and its diagnoses."""
@@ -418,7 +434,7 @@ class GLM(Model):
     def _attached(self) -> Rows:
         if self._rows is None:
             raise InputError(
-                "this needs the training rows, which a pickled fit does not hold; call with_data(...) first"
+                "this needs the training rows, which a saved or pickled fit does not hold; call with_data(...) first"
             )
         return self._rows
 

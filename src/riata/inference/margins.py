@@ -95,22 +95,18 @@ class _Variable:
             )
 
         self.rows.fit.progress.expect(len(levels))
-        reference = levels[self._reference(levels)]
+        reference = self._reference(levels)
         base, base_gradient = mean_at(reference)
         for level in levels:
             if level != reference:
                 mean, gradient = mean_at(level)
                 yield Effect(f"{self.name}[{level} - {reference}]", mean - base, gradient - base_gradient)
 
-    def _reference(self, levels: tuple[Any, ...]) -> int:
+    def _reference(self, levels: tuple[Any, ...]) -> Any:
         """The level that the formula leaves out, or else the first."""
-        known = {
-            use.expression: use.levels for use in self.uses if use.expression.is_name or use.expression.marks_categories
-        }
-        for coding in (coding for term in self.encoding.terms for product in term.products for coding in product):
-            if (order := known.get(coding.expression)) and coding.places is not None and coding.places.min() < 0:
-                return levels.index(order[int(coding.places.argmin())])
-        return 0
+        references = self.encoding.references()
+        plain = [use.expression for use in self.uses if use.expression.is_name or use.expression.marks_categories]
+        return next((references[use] for use in plain if use in references), levels[0])
 
     def _mean_with(self, setting: Any, actual: Any) -> tuple[float, Floats]:
         rows, change = self.rows, self._matrix(self.frame.replacing({self.name: setting})) - actual

@@ -94,13 +94,13 @@ def report(glm: GLM, rows: int | None) -> Report:
     note = " ".join(_notes(glm, name, profiles is not None, len(glm.terms[rows:]) if rows is not None else 0))
     brief = Table("term", glm.terms[:rows], {key: values[:rows] for key, values in shown.items()}, note)
     findings = _findings(glm, inspection) + [problem] * bool(problem)
-    return Report.of(_title(glm), _facts(glm), brief, Table("term", glm.terms, full), findings)
+    return Report.of(title(glm), _facts(glm), brief, Table("term", glm.terms, full), findings)
 
 
-def _title(glm: GLM) -> str:
+def title(glm: GLM) -> str:
     schema, penalty = glm.schema, " and Firth's penalty" if glm.firth else ""
-    title = f"{schema.family.title} GLM with the {glm.link} link{penalty}, on {counted(schema.n_rows, 'row')}"
-    return f"{title}: {schema.layout.formula}" if schema.layout and schema.layout.formula else title
+    text = f"{schema.family.title} GLM with the {glm.link} link{penalty}, on {counted(schema.n_rows, 'row')}"
+    return f"{text}: {schema.layout.formula}" if schema.layout and schema.layout.formula else text
 
 
 def _facts(glm: GLM) -> list[str]:
@@ -127,6 +127,12 @@ def on_event(glm: GLM) -> list[str]:
     return [f"The event is {labels[1]!r}, against {labels[0]!r}."] * (labels != [0, 1])
 
 
+def _on_references(glm: GLM) -> list[str]:
+    references = glm.schema.layout.encoding.references() if glm.schema.layout else {}
+    named = [f"{factor.text} is {level!r}" for factor, level in references.items()]
+    return [f"The reference for {', for '.join(named[:8])}."] * bool(named)
+
+
 def _notes(glm: GLM, ratio_name: str | None, has_profiles: bool, hidden: int) -> list[str]:
     covariance, notes = glm._covariance, [f"... and {hidden:,} more; summary() lists all."] * bool(hidden)
     subject = f"the {ratio_name.replace('_', ' ')}" if ratio_name else "the estimate"
@@ -135,7 +141,7 @@ def _notes(glm: GLM, ratio_name: str | None, has_profiles: bool, hidden: int) ->
         notes.append("They and the p-values come from the penalised likelihood.")
     elif glm.firth and not covariance.is_robust:
         notes.append('Under separation, trust conf_int(method="profile") and drop_terms() over them.')
-    notes += on_event(glm)
+    notes += on_event(glm) + _on_references(glm)
     if covariance.n_clusters:
         notes.append(f"Standard errors are clustered, on {covariance.n_clusters:,} clusters.")
     elif covariance.is_robust:

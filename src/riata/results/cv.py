@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riata import plots
 from riata.arrays import Array, Flags, Floats
 from riata.results.model import BRIEF_ROWS, Model
 from riata.results.path import Path
 from riata.results.schema import Kind, Unseen
+from riata.results.storing import Stored
 from riata.results.text import Frozen, Summary, counted, table
 
 _TIE = 1e-10  # errors this close, as a share, differ only by rounding
@@ -28,7 +31,7 @@ class Curve(Frozen):
     converged: Flags
     """Whether every fit at that λ converged. Other points are not chosen, unless there is nothing else."""
     fold_errors: Floats
-    """Fold × λ."""
+    """Fold × λ. A model file does not keep them."""
 
     @property
     def index_min(self) -> int:
@@ -48,7 +51,7 @@ class Curve(Frozen):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CV(Frozen):
+class CV(Frozen, Stored):
     path: Path
     """Fitted on all rows, at the chosen mix."""
     curve: Curve
@@ -107,6 +110,27 @@ class CV(Frozen):
         """The predictions of `one_se`."""
         return self.one_se.predict(X, offset=offset, exposure=exposure, kind=kind, unseen=unseen)
 
+    def plot(self, axes: Any = None) -> Any:
+        """Draws each mix's held-out error, with both choices of λ, on matplotlib `axes` or new ones; returns them."""
+        curves = {f"l1_ratio {curve.l1_ratio:g}": (curve.lambdas, curve.mean, curve.se) for curve in self.curves}
+        places = {"least error": self.curve.index_min, "one standard error": self.curve.index_1se}
+        choices = {
+            f"{name}: λ = {self.lambdas[i]:.3g}, {counted(int(self.path.df[i]), 'column')}": self.lambdas[i]
+            for name, i in places.items()
+        }
+        return plots.error_curves(
+            curves, f"l1_ratio {self.l1_ratio:g}", choices, self.path.schema.family.error_name, axes
+        )
+
+    @property
+    def cautions(self) -> list[str]:
+        failures, end = (
+            int(np.count_nonzero(~self.curve.converged)),
+            "a smaller lambda, or none, may do as well or better",
+        )
+        notes = [f"The least error is at the end of the grid: {end}."] * self.at_grid_end
+        return notes + [f"NOT CONVERGED at {counted(failures, 'value')} of lambda."] * bool(failures)
+
     def summary(self, rows: int | None = None) -> Summary:
         """Both choices of λ, then the coefficients of `one_se`, or the `rows` with the largest effects."""
         schema, df = self.path.schema, self.path.df
@@ -129,12 +153,7 @@ class CV(Frozen):
                 (f"{c.l1_ratio:g}", f"{c.lambdas[c.index_min]:.4g}", f"{c.mean[c.index_min]:.5g}") for c in self.curves
             ]
             parts.append(table(("l1_ratio", "best lambda", error), mixes))
-        if self.at_grid_end:
-            parts.append(
-                "The least error is at the end of the grid: a smaller lambda, or none, may do as well or better."
-            )
-        if failures := int(np.count_nonzero(~self.curve.converged)):
-            parts.append(f"NOT CONVERGED at {counted(failures, 'value')} of lambda.")
+        parts += self.cautions
         parts.append(f"The one-standard-error model:\n{self.one_se.coefficient_table(rows)}")
         return Summary("\n\n".join(parts))
 

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riata.arrays import Array, Floats
+from riata import checks, plots
+from riata.arrays import Array, Floats, Indices
 from riata.errors import listing
 from riata.results.schema import Described, Kind, Schema, Unseen
-from riata.results.text import Frozen, Summary, table
+from riata.results.storing import Stored
+from riata.results.table import Table
+from riata.results.text import Frozen, Summary, printable, table
 
 BRIEF_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Frozen, Described):
+class Model(Frozen, Described, Stored):
     """The minimiser of the objective at one λ."""
 
     coef: Floats
@@ -92,10 +96,34 @@ class Model(Frozen, Described):
             lines.append(f"Aliased, and set to 0: {listing(self.aliased)}.")
         return "\n".join(lines)
 
-    def _largest(self, count: int | None) -> dict[str, float]:
+    def table(self, rows: int | None = None) -> Table:
+        """The intercept and the non-zero coefficients, or the `rows` with the largest effects."""
+        order = self._by_effect(rows)
+        columns = {
+            "coefficient": np.append(self.intercept, self.coef[order]),
+            "per_std": np.append(np.nan, self._effects[order]),
+        }
+        note = f"{self.df - len(order):,} smaller effects are not shown." * (self.df > len(order))
+        return Table("term", ("(intercept)", *(self.feature_names[j] for j in order.tolist())), columns, note)
+
+    def plot(self, axes: Any = None, *, most: int = 30) -> Any:
+        """Draws the `most` largest effects per standard deviation on matplotlib `axes` or new ones; returns them."""
+        order = self._by_effect(checks.whole_number(most, "most", 1))
+        label = "coefficient × the column's standard deviation" + f" (largest {most} of {self.df:,})" * (self.df > most)
+        return plots.coefficients(
+            [printable(self.feature_names[j]) for j in order.tolist()], self._effects[order], None, label, axes
+        )
+
+    @property
+    def _effects(self) -> Floats:
+        return self.coef * self.schema.feature_scales
+
+    def _by_effect(self, count: int | None) -> Indices:
         used = self.coef.nonzero()[0]
-        order = used[np.argsort(-np.abs(self.coef * self.schema.feature_scales)[used], kind="stable")]
-        return {self.feature_names[j]: float(self.coef[j]) for j in order[:count].tolist()}
+        return used[np.argsort(-np.abs(self._effects[used]), kind="stable")][:count]
+
+    def _largest(self, count: int | None) -> dict[str, float]:
+        return {self.feature_names[j]: float(self.coef[j]) for j in self._by_effect(count).tolist()}
 
     def __repr__(self) -> str:
         return str(self.summary(BRIEF_ROWS))

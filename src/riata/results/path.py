@@ -5,20 +5,25 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from riata import checks, plots
 from riata.arrays import Array, Flags, Floats, Indices
 from riata.errors import InputError
 from riata.results.model import Model
 from riata.results.schema import Described, Kind, Schema, Unseen
-from riata.results.text import Frozen, Summary, counted, table
+from riata.results.storing import Stored
+from riata.results.text import Frozen, Summary, counted, printable, table
+
+_MOST_LINES = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(Frozen, Described):
+class Path(Frozen, Described, Stored):
     """Each array has one entry per λ, with the meaning that it has in `Model`. `path[i]` is the i-th model."""
 
     lambdas: Floats
@@ -86,6 +91,27 @@ class Path(Frozen, Described):
             self.intercepts,
             kind,
         )
+
+    def plot(
+        self, axes: Any = None, *, against: Literal["lambda", "norm", "deviance"] = "lambda", labelled: int = 10
+    ) -> Any:
+        """Draws each coefficient, times its column's standard deviation, on matplotlib `axes` or new ones.
+
+        The x axis is λ, the L1 norm of those values, or the deviance explained. The largest are `labelled`.
+        """
+        if against not in ("lambda", "norm", "deviance"):
+            raise InputError(f'against must be "lambda", "norm" or "deviance", not {against!r}')
+        order, count = np.argsort(-self.lambdas, kind="stable"), checks.whole_number(labelled, "labelled", 0)
+        effects = (self.coefs[order] @ sparse.diags_array(self.schema.feature_scales)).tocsc()
+        sizes = abs(effects).sum(axis=0)
+        drawn = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_LINES)]
+        x, x_name = {
+            "lambda": (self.lambdas[order], None),
+            "norm": (abs(effects).sum(axis=1), "L1 norm of the standardised coefficients"),
+            "deviance": (self.deviance_ratio[order], "share of the deviance explained"),
+        }[against]
+        names = [printable(self.feature_names[j]) for j in drawn[:count].tolist()]
+        return plots.path(x, x_name, effects[:, drawn].toarray().T, names, axes)
 
     def summary(self, rows: int | None = None) -> Summary:
         """A line for each model, or for `rows` of them spread over the grid."""

@@ -23,7 +23,7 @@ _NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'  # or a notebook would read 
 def number(value: float, digits: int = 5) -> str:
     if math.isnan(value):
         return "-"
-    return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e12 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e12 else f"{value:,.{digits}g}"
 
 
 def probability(value: float) -> str:
@@ -78,13 +78,13 @@ class Table:
 
     def _repr_html_(self) -> str:
         def line(cells: Sequence[str], tag: str) -> str:
-            first, *others = map(_escaped, cells)
+            first, *others = map(escaped, cells)
             numbers = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in others)
             return f'<tr><{tag} style="text-align:left">{first}</{tag}>{numbers}</tr>'
 
         header, rows = self._cells()
         body = "".join(line(row, "td") for row in rows)
-        note = f"<p>{_escaped(self.note)}</p>" if self.note else ""
+        note = f"<p>{escaped(self.note)}</p>" if self.note else ""
         return f"<div {_NO_MATHS}><table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>{note}</div>"
 
 
@@ -95,6 +95,9 @@ class Report(Summary):
     """Text that also shows as HTML in a notebook, and whose main table converts to a data frame."""
 
     table: Table
+    shown: Table
+    facts: Sequence[str]
+    findings: Sequence[str]
     _html: str
 
     @classmethod
@@ -102,10 +105,10 @@ class Report(Summary):
         bullets = [_wrapped(finding, "- ") for finding in findings]
         parts = ["\n".join(map(_wrapped, [title, *facts])), repr(shown), "\n".join(["Diagnoses", *bullets])]
         report = cls("\n\n".join(parts if findings else parts[:-1]))
-        items = "".join(f"<li>{_escaped(finding)}</li>" for finding in findings)
-        report.table = full
+        items = "".join(f"<li>{escaped(finding)}</li>" for finding in findings)
+        report.table, report.shown, report.facts, report.findings = full, shown, facts, findings
         report._html = (
-            f"<div {_NO_MATHS}><p><strong>{_escaped(title)}</strong><br>{'<br>'.join(map(_escaped, facts))}</p>"
+            f"<div {_NO_MATHS}><p><strong>{escaped(title)}</strong><br>{'<br>'.join(map(escaped, facts))}</p>"
             + shown._repr_html_()
             + (f"<p><strong>Diagnoses</strong></p><ul>{items}</ul></div>" if findings else "</div>")
         )
@@ -119,7 +122,7 @@ class Report(Summary):
         return self._html
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 

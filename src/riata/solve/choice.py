@@ -36,7 +36,9 @@ class Chooser:
     def _choose(self, sub: Subproblem, lambdas: Floats, history: History) -> Method:
         sample, penalty, current = sub.sample, sub.problem.penalty, self._method
         design = sample.design
-        if design.is_sparse and min(design.n_rows, design.n_columns) > _SMALL_SIDE and sub.width > self._exact_up_to:
+        # With very many rows, a sweep costs more than the factor of a few more columns.
+        small_side = _SMALL_SIDE * (2 if design.n_rows > 100 * design.n_columns else 1)
+        if design.is_sparse and min(design.n_rows, design.n_columns) > small_side and sub.width > self._exact_up_to:
             return Descent(sub, gives_way=sub.width <= LARGEST_GRAM)
         if sub.width > max(_SMALL_GRAM, 1.5 * design.n_rows) and lambdas[-1] > 0:
             active = (history.points[-1, 1:] != 0) | penalty.resident[sub.index]

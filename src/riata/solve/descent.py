@@ -13,6 +13,7 @@ import numpy as np
 from riata.arrays import Floats
 from riata.kernels import descent, newton
 from riata.kernels.newton import CONVERGED, FAILED, LAMBDA, MOST_STEPS, POINT, PROMISE, STATUS, STEPS, TRIAL, Run
+from riata.kernels.penalty import UNIT
 from riata.solve.methods import History, Solved
 from riata.solve.newton import FreshCurvature
 from riata.solve.problem import Evaluation, Subproblem
@@ -21,7 +22,7 @@ _MOST_SWEEPS = 20_000
 _LEAST_CURVATURE = 1e-8  # as a share of the mean; the linear predictor is recovered by dividing by it
 # The gap and the error of the quadratic model share `tol`. Their square roots add.
 _GAP_SHARE, _MODEL_SHARE = 0.5, 0.08
-_LARGEST_KKT = 0.02
+_LARGEST_KKT, _MODEL_KKT = 0.02, 0.1
 _PLAIN_SWEEPS = 10
 _ENTRIES_WORTH_A_THREAD = 50_000
 
@@ -88,7 +89,7 @@ class Descent(FreshCurvature):
         if self._proposal is not None and self._proposal.slopes is not None:
             error = slopes - self._proposal.slopes
             gain_from_a_new_model = (error * self._inverses) @ error / 2  # at most
-            if gain_from_a_new_model <= _MODEL_SHARE * self._sub.problem.allowance:
+            if gain_from_a_new_model <= self._negligible_gain(ledger[LAMBDA]):
                 ledger[STATUS] = CONVERGED
                 return
         if ledger[STEPS] > MOST_STEPS or self._sweeps_left <= 0:
@@ -102,6 +103,12 @@ class Descent(FreshCurvature):
         eta = self._eta + (moved - slopes) * self._inverses
         self._proposal = _Proposal(point.copy(), eta, moved if finished else None)
         ledger[PROMISE] = max(decrease, 1e-300)
+
+    def _negligible_gain(self, lam: float) -> float:
+        """The model's error also shifts each gradient, by up to the root of twice this, which a small λ feels."""
+        problem = self._sub.problem
+        unfelt = (_MODEL_KKT * lam / self._sub.terms[:, UNIT].max()) ** 2 / (2 * problem.sample.curvature)
+        return min(_MODEL_SHARE * problem.allowance, max(unfelt, 1e-20 * problem.sample.null_loss) if lam else np.inf)
 
     def _weigh(self) -> descent.Curved:
         sample, form = self._sub.sample, self._form

@@ -18,7 +18,7 @@ from riata.errors import InputError, listing
 from riata.tables.expressions import Expression
 from riata.tables.factors import Coding, Entry, Factor, Learnt, Values
 from riata.tables.formula import Formula, Product, Scope
-from riata.tables.frame import Frame, threads_for
+from riata.tables.frame import Frame, Level, threads_for
 from riata.tables.matrix import assemble
 from riata.workers import Workers
 
@@ -122,6 +122,17 @@ class Encoding:
             for name in names_of(term.factors):
                 groups.setdefault(name, []).extend(range(span.start, span.stop))
         return groups
+
+    def references(self) -> dict[Expression, Level]:
+        """The level that each factor's dummies leave out."""
+        levels = {factor.expression: factor.levels for factor in self.factors}
+        return {
+            coding.expression: known[int(coding.places.argmin())]
+            for term in self.terms
+            for product in term.products
+            for coding in product
+            if (known := levels[coding.expression]) and coding.places is not None and coding.places.min() < 0
+        }
 
     def only(self, terms: list[Term]) -> Encoding:
         used = {factor for term in terms for factor in term.factors}

@@ -1,4 +1,4 @@
-"""Pictures, drawn with matplotlib from plain arrays."""
+"""Four views of a GLM's residuals."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import scipy
 
 from riata.arrays import Floats, Indices
 from riata.errors import InputError
+from riata.plots.style import ACCENT, GUIDE, POINT, new_axes
 
 _MOST_POINTS = 4000
-_POINT, _ACCENT, _GUIDE = "#4878a8", "#c4442a", "#777777"
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,12 @@ def diagnostics(data: Diagnostics, axes: Any = None) -> Any:
         axes = pyplot.subplots(2, 2, figsize=(10, 7.5), layout="constrained")[1]
     if np.size(axes) != 4:
         raise InputError(f"the diagnostic plot needs four axes, not {np.size(axes)}")
-    trend, shape, spread, influence = panels = np.ravel(axes)
+    trend, shape, spread, influence = map(new_axes, np.ravel(axes))
     bins = _bins(data.eta)
     _trend(trend, data, bins)
     (_calibration if data.is_coarse else _quantiles)(shape, data, bins)
     _spread(spread, data, bins)
     _influence(influence, data)
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
     return axes
 
 
@@ -79,7 +77,14 @@ def _scatter(panel: Any, x: Floats, y: Floats, *extremes: Floats) -> None:
     label = "rows" if len(shown) == len(x) else "a sample of rows, and the extremes"
     is_crowded = len(shown) > 500
     panel.scatter(
-        x[shown], y[shown], 6 if is_crowded else 16, _POINT, alpha=0.35 if is_crowded else 0.7, lw=0, label=label
+        x[shown],
+        y[shown],
+        6 if is_crowded else 16,
+        POINT,
+        alpha=0.35 if is_crowded else 0.7,
+        lw=0,
+        rasterized=is_crowded,
+        label=label,
     )
 
 
@@ -88,8 +93,8 @@ def _trend(panel: Any, data: Diagnostics, bins: Indices) -> None:
         _scatter(panel, data.eta, data.pearson, np.abs(data.pearson))
     centres, means = (_means(bins, values, data.repeats) for values in (data.eta, data.pearson))
     errors = 2 / np.sqrt(np.bincount(bins, data.repeats))
-    panel.axhline(0, color=_GUIDE, lw=1)
-    panel.errorbar(centres, means, errors, fmt="o", ms=4, color=_ACCENT, label="group mean ± 2 standard errors")
+    panel.axhline(0, color=GUIDE, lw=1)
+    panel.errorbar(centres, means, errors, fmt="o", ms=4, color=ACCENT, label="group mean ± 2 standard errors")
     panel.set(
         title="Residuals: the means should stay near 0",
         xlabel="linear predictor",
@@ -100,8 +105,8 @@ def _trend(panel: Any, data: Diagnostics, bins: Indices) -> None:
 
 def _calibration(panel: Any, data: Diagnostics, bins: Indices) -> None:
     fitted, observed = (_means(bins, values, data.weights) for values in (data.fitted, data.y))
-    panel.axline((fitted[0], fitted[0]), slope=1, color=_GUIDE, lw=1)
-    panel.plot(fitted, observed, "o", ms=4, color=_ACCENT)
+    panel.axline((fitted[0], fitted[0]), slope=1, color=GUIDE, lw=1)
+    panel.plot(fitted, observed, "o", ms=4, color=ACCENT)
     panel.set(
         title="Calibration: groups should lie on the line", xlabel="mean fitted value", ylabel="mean observed value"
     )
@@ -111,7 +116,7 @@ def _quantiles(panel: Any, data: Diagnostics, bins: Indices) -> None:
     order = np.argsort(data.deviance)
     repeats, values = data.repeats[order], data.deviance[order]
     normal = scipy.special.ndtri((repeats.cumsum() - repeats / 2) / repeats.sum())
-    panel.axline((0, 0), slope=1, color=_GUIDE, lw=1)
+    panel.axline((0, 0), slope=1, color=GUIDE, lw=1)
     _scatter(panel, normal, values, np.abs(normal))
     panel.set(
         title="Tails: rows should lie near the line", xlabel="normal quantile", ylabel="standardised deviance residual"
@@ -120,8 +125,8 @@ def _quantiles(panel: Any, data: Diagnostics, bins: Indices) -> None:
 
 def _spread(panel: Any, data: Diagnostics, bins: Indices) -> None:
     spreads = np.sqrt(_means(bins, data.pearson**2, data.repeats))
-    panel.axhline(1, color=_GUIDE, lw=1)
-    panel.plot(_means(bins, data.eta, data.repeats), spreads, "o-", ms=4, lw=1, color=_ACCENT)
+    panel.axhline(1, color=GUIDE, lw=1)
+    panel.plot(_means(bins, data.eta, data.repeats), spreads, "o-", ms=4, lw=1, color=ACCENT)
     panel.set(
         title="Variance: the spread should stay near 1",
         xlabel="linear predictor",
@@ -135,10 +140,10 @@ def _influence(panel: Any, data: Diagnostics) -> None:
     _scatter(panel, data.leverage, distances, distances, data.leverage)
     for i in np.argsort(-distances)[:3]:
         place, is_left = (data.leverage[i], distances[i]), data.leverage[i] < data.leverage.max() / 2
-        panel.plot(*place, "o", ms=4, color=_ACCENT)
+        panel.plot(*place, "o", ms=4, color=ACCENT)
         shift, side = ((5, 0), "left") if is_left else ((-5, 0), "right")
         panel.annotate(f"row {data.rows[i]}", place, shift, textcoords="offset points", ha=side, va="center", size=8)
     if distances.max() > 0.5:
-        panel.axhline(1, color=_GUIDE, lw=1)
+        panel.axhline(1, color=GUIDE, lw=1)
     panel.set(title="Influence: distances should stay under 1", xlabel="leverage", ylabel="Cook's distance")
     panel.set_xlim(left=0)

@@ -1,0 +1,186 @@
+"""The command's options and help pages."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import riata
+from riata.families import BY_NAME, PENALISED
+from riata.families.links import LINKS
+from riata.inference.covariance import KINDS
+from riata.tables import POLICIES
+
+_TABLES = "a CSV, TSV, Parquet or xlsx file"
+_IMPLIED = "default: binomial for a two-valued target, else gaussian"
+_NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+
+
+def parser() -> argparse.ArgumentParser:
+    main = argparse.ArgumentParser(
+        prog="riata", description=riata.__doc__, epilog="riata VERB --help lists a verb's options."
+    )
+    main.add_argument("--version", action="version", version=f"riata {riata.__version__}")
+    verbs = main.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for add in _add_fit, _add_glm, _add_predict:
+        _add_file_options(add(verbs))
+    return main
+
+
+def _verb(verbs: Any, name: str, summary: str, description: str, *examples: str) -> Any:
+    epilog = "examples:\n" + "\n".join(f"  riata {name} {example}" for example in examples)
+    formatter = argparse.RawDescriptionHelpFormatter
+    return verbs.add_parser(
+        name,
+        help=summary,
+        description=description,
+        epilog=epilog,
+        formatter_class=formatter,
+        usage=f"riata {name} {'MODEL ' * (name == 'predict')}DATA [options]",
+    )
+
+
+def _add_fit(verbs: Any) -> Any:
+    verb = _verb(
+        verbs,
+        "fit",
+        "choose a penalised model by cross-validation",
+        "Cross-validates a penalised regression, and prints the chosen lambda, its held-out\n"
+        "error and the selected coefficients.",
+        "examples/diabetes.csv --target y --out model.riata --report report.html",
+        "genes.parquet --target tumour --unpenalised age sex --drop patient",
+    )
+    verb.add_argument(
+        "data", type=Path, metavar="DATA", help=f"{_TABLES}; svmlight (.svm, .svmlight, .libsvm); or .npy"
+    )
+    model = _add_column_options(verb)
+    model.add_argument("--family", choices=[family.name for family in PENALISED], help=_IMPLIED)
+    model.add_argument(
+        "--l1-ratio",
+        type=float,
+        nargs="+",
+        default=[1.0],
+        metavar="R",
+        help="1 is the lasso (default), 0 is ridge; several are compared",
+    )
+    model.add_argument("--unpenalised", "--unpenalized", **_NAMES, help="columns that are always in the model")
+    model.add_argument("--folds", type=int, default=10, metavar="K", help="the number of folds (default: 10)")
+    model.add_argument("--fold-groups", metavar="COLUMN", help="rows with the same value here are held out together")
+    model.add_argument("--seed", type=int, default=0, help="seeds the folds (default: 0)")
+    _add_outputs(verb).add_argument(
+        "--save",
+        choices=["one-se", "best", "cv"],
+        default="one-se",
+        help="what --out holds: the simplest model within one standard error (default), the one with the least error, "
+        "or the whole cross-validation",
+    )
+    return verb
+
+
+def _add_glm(verbs: Any) -> Any:
+    verb = _verb(
+        verbs,
+        "glm",
+        "fit without a penalty, with standard errors, tests and diagnoses",
+        "Fits a generalised linear model, and prints its estimates and diagnoses.",
+        'examples/diabetes.csv --formula "y ~ bmi + ltg + C(sex)"',
+        'policies.csv --formula "claims ~ area + bs(age, df=4)" --family poisson --exposure years',
+    )
+    verb.add_argument("data", type=Path, metavar="DATA", help=_TABLES)
+    model = _add_column_options(verb)
+    model.add_argument(
+        "--family", choices=[*BY_NAME, "tweedie"], metavar="F", help=f"{', '.join(BY_NAME)} or tweedie; {_IMPLIED}"
+    )
+    model.add_argument("--power", type=float, help="the tweedie family's, from 1 to 3")
+    model.add_argument(
+        "--link", choices=list(LINKS), metavar="L", help=f"{', '.join(LINKS)}; default: the family's usual one"
+    )
+    model.add_argument("--firth", action="store_true", help="Firth's fit, which is finite under separation")
+    model.add_argument("--covariance", choices=KINDS, default="model", help="all but the first are robust")
+    model.add_argument("--clusters", metavar="COLUMN", help="rows with the same value here may be dependent")
+    model.add_argument(
+        "--weight-kind", choices=["frequency", "precision"], help="whether weights repeat rows or divide variances"
+    )
+    _add_outputs(verb)
+    return verb
+
+
+def _add_predict(verbs: Any) -> Any:
+    verb = _verb(
+        verbs,
+        "predict",
+        "predict from a saved model",
+        "Writes a CSV row for each row of DATA, reading it a part at a time. Columns are\n"
+        "matched by name. A binomial model gives the later label's probability, and the class.",
+        "model.riata new.csv --id patient --out predictions.csv",
+    )
+    verb.add_argument("model", type=Path, metavar="MODEL", help="a file written by --out or by save()")
+    verb.add_argument("data", type=Path, metavar="DATA", help="any kind of file that fit reads")
+    verb.add_argument("--out", type=Path, metavar="FILE", help="a .csv or .tsv file (default: standard output)")
+    verb.add_argument("--id", **_NAMES, help="columns to copy to the output")
+    verb.add_argument(
+        "--interval",
+        type=float,
+        nargs="?",
+        const=0.95,
+        metavar="LEVEL",
+        help="add limits for a glm's mean (default level: 0.95)",
+    )
+    verb.add_argument(
+        "--unseen", choices=["error", "average"], default="error", help="what to do with a level that the fit never saw"
+    )
+    verb.add_argument("--exposure", metavar="COLUMN", help="default: the column that the fit used")
+    verb.add_argument("--offset", metavar="COLUMN", help="default: the column that the fit used")
+    verb.add_argument("--json", action="store_true", help="write a JSON object on each line, in place of CSV")
+    return verb
+
+
+def _add_column_options(verb: Any) -> Any:
+    columns = verb.add_argument_group("columns")
+    response = columns.add_mutually_exclusive_group()
+    response.add_argument(
+        "--target",
+        metavar="COLUMN",
+        help="the column to predict from all others; for .npy, its number or a second .npy file",
+    )
+    response.add_argument("--formula", help='the response and the terms, as in "y ~ a * b + log(c)"')
+    columns.add_argument("--drop", **_NAMES, help="columns that are not predictors")
+    columns.add_argument("--categorical", **_NAMES, help="columns whose values are levels, whatever they look like")
+    columns.add_argument("--weights", metavar="COLUMN", help="each row's weight")
+    columns.add_argument("--exposure", metavar="COLUMN", help="the time or size that a count is proportional to")
+    columns.add_argument("--offset", metavar="COLUMN", help="added to the linear predictor")
+    columns.add_argument(
+        "--missing", choices=POLICIES, default="error", help="drop rows with gaps, or impute the predictors"
+    )
+    model = verb.add_argument_group("model")
+    model.add_argument("--jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
+    return model
+
+
+def _add_outputs(verb: Any) -> Any:
+    outputs = verb.add_argument_group("output")
+    outputs.add_argument("--json", action="store_true", help="print JSON in place of text")
+    outputs.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with plots and diagnoses")
+    outputs.add_argument("--out", type=Path, metavar="MODEL", help="save the model, for riata predict or riata.load")
+    return outputs
+
+
+def _add_file_options(verb: Any) -> None:
+    file = verb.add_argument_group("reading the file")
+    file.add_argument("--skip", type=int, default=0, metavar="LINES", help="the number of lines above the header")
+    file.add_argument(
+        "--skip-after", type=int, default=0, metavar="ROWS", help="the number of rows under it, such as units"
+    )
+    file.add_argument(
+        "--decimal", choices=[".", ","], default=".", metavar="MARK", help="the decimal mark: . (default) or ,"
+    )
+    file.add_argument(
+        "--separator", metavar="CHARACTER", help="default: whichever of , ; | and tab splits the header most"
+    )
+    file.add_argument("--encoding", default="utf-8", help="such as cp1252, utf-16, cp932 or cp949 (default: utf-8)")
+    file.add_argument("--sheet", help="the sheet of an xlsx file, if several have data")
+    file.add_argument(
+        "--na", nargs="*", metavar="TEXT", help="the spellings of a missing value, in place of the usual ones"
+    )
+    file.add_argument("--lower-case", action="store_true", help="merge labels that differ only in case or spaces")

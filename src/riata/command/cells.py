@@ -1,0 +1,148 @@
+"""Decides what a file's column holds, so that a stray cell never turns numbers into a factor."""
+
+from __future__ import annotations
+
+import re
+from argparse import Namespace
+from typing import Any, Literal
+
+import numpy as np
+import pandas
+import pyarrow
+import pyarrow.compute as compute
+
+from riata.errors import InputError
+
+Kind = Literal["any", "numbers", "labels"]
+
+_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
+_MISSING_NUMBER = (*_MISSING, "none", "nil", "missing", "n.a.", "\\n", ".", "?", "-", "--", "\u2013", "\u2014")
+_MONEY = "$€£¥₩"
+_LIKE_A_NUMBER = re.compile(rf"[-+−({_MONEY} ]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[\s%)\-{_MONEY}]*")
+_WITH_A_UNIT = re.compile(r"[-+]?\d+([.,]\d+)?\s*[^\d\s]{1,8}")
+_FEW_LEVELS = 10
+
+
+class ColumnReader:
+    """Takes a column a batch at a time."""
+
+    def __init__(self, name: str, kind: Kind, options: Namespace, first_row: int = 0) -> None:
+        self.name, self._kind, self._options, self._first_row = name, kind, options, first_row
+        self._numbers, self._count = np.empty(0), 0
+        self._texts: list[Any] = []
+        self._is_clean = options.decimal == "." and options.na is None
+
+    def add(self, cells: Any) -> None:
+        is_typed = (
+            pyarrow.types.is_integer(cells.type)
+            or pyarrow.types.is_floating(cells.type)
+            or pyarrow.types.is_decimal(cells.type)
+        )
+        if is_typed and self._kind != "labels":
+            return self._append(cells.cast("float64", safe=False))
+        cells = as_text(cells, self.name)
+        if self._kind != "labels" and not self._texts:
+            if (numbers := self._as_numbers(cells)) is not None:
+                return self._append(numbers)
+            if self._kind == "numbers" or not np.isnan(self._numbers[: self._count]).all():
+                raise self._not_a_number(cells, self._count)
+            self._texts.append(pyarrow.nulls(self._count, "string"))
+        cells = self._trimmed(cells, _MISSING)
+        if self._options.lower_case:
+            cells = compute.replace_substring_regex(compute.utf8_lower(cells), r"\s+", " ")
+        self._texts.append(cells)
+
+    def _append(self, numbers: Any) -> None:
+        end = self._count + len(numbers)
+        if end > len(self._numbers):  # pages that are never written cost no memory
+            earlier, self._numbers = self._numbers[: self._count], np.empty(4 * end if self._count else end)
+            self._numbers[: self._count] = earlier
+        self._numbers[self._count : end], self._count = numbers.to_numpy(zero_copy_only=False), end
+
+    def _trimmed(self, cells: Any, usual: tuple[str, ...]) -> Any:
+        cells, given = compute.utf8_trim_whitespace(cells), self._options.na
+        is_missing = compute.is_in(
+            compute.utf8_lower(cells) if given is None else cells,
+            pyarrow.array(["", *(usual if given is None else given)]),
+        )
+        return compute.if_else(is_missing, None, cells)
+
+    def _as_numbers(self, cells: Any) -> Any:
+        """None unless every cell is a number or missing, or every cell is true, false or missing."""
+        if self._is_clean and (numbers := _parsed(cells)) is not None:
+            return numbers
+        self._is_clean, cells = False, self._trimmed(cells, _MISSING_NUMBER)
+        if self._options.decimal == ",":  # a point may then separate thousands, so it must not pass for a decimal one
+            cells = compute.replace_substring(compute.replace_substring(cells, ".", "?"), ",", ".")
+        if (numbers := _parsed(cells)) is not None:
+            return numbers
+        flags = compute.index_in(compute.utf8_lower(cells), pyarrow.array(["false", "true"]))
+        return flags.cast("float64") if flags.null_count == cells.null_count else None
+
+    def _not_a_number(self, cells: Any, above: int) -> InputError:
+        low, high = 0, len(cells)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self._as_numbers(cells[low:middle]) is None else (middle, high)
+        cell, row = cells[low].as_py().strip(), self._first_row + above + low + 1
+        cure = "correct it, or name it with --na"
+        if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell) and self._options.decimal == ".":
+            cure = "use --decimal , for decimal commas; numbers must have no thousands separator"
+        elif _LIKE_A_NUMBER.fullmatch(cell):
+            cure = f"write it with the --decimal mark {self._options.decimal!r}, and no thousands separator or symbol"
+        elif row == 1:
+            cure = f"if that row holds units, use --skip-after 1; else {cure}"
+        others = f". --categorical {self.name!r} makes the column a factor, and --drop leaves it out" * (
+            self._kind == "any"
+        )
+        return InputError(
+            f"column {self.name!r} has {cell[:60]!r} in data row {row}, where a number is needed; {cure}{others}"
+        )
+
+    def column(self, *, checks_text: bool) -> Any:
+        if not self._texts:
+            return self._numbers[: self._count]
+        cells = pyarrow.chunked_array(self._texts, "string")
+        levels = compute.unique(cells).drop_null().sort()
+        codes, texts = compute.index_in(cells, levels).fill_null(-1).to_numpy(), levels.to_pylist()
+        if checks_text and self._kind == "any":
+            self._require_labels(cells, codes, texts)
+        if checks_text and all(re.fullmatch(r"0|-?[1-9]\d{0,14}", text, re.ASCII) for text in texts):
+            numbers = list(map(int, texts))
+            return pandas.Categorical.from_codes(codes, numbers).reorder_categories(sorted(numbers))
+        return pandas.Categorical.from_codes(codes, texts)
+
+    def _require_labels(self, cells: Any, codes: Any, texts: list[str]) -> None:
+        sizes = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
+        patterns = (_LIKE_A_NUMBER, _WITH_A_UNIT) if len(texts) > _FEW_LEVELS else (_LIKE_A_NUMBER,)
+        is_numeric = np.array(
+            [any(p.fullmatch(text) for p in patterns) and text.count(".") < 2 + 9 * ("," in text) for text in texts]
+        )
+        if 2 * sizes[is_numeric].sum() >= sizes.sum() or is_numeric.sum() > max(_FEW_LEVELS, len(texts) / 2):
+            raise self._not_a_number(cells, 0)
+        spellings: dict[str, int] = {}
+        for j in np.argsort(-sizes, kind="stable").tolist():
+            if (usual := spellings.setdefault(" ".join(texts[j].casefold().split()), j)) != j:
+                raise InputError(
+                    f"column {self.name!r} has {texts[j]!r} in data row {(codes == j).argmax() + 1}, and "
+                    f"{texts[usual]!r} elsewhere; --lower-case merges such labels, and --categorical {self.name!r} "
+                    "keeps them apart"
+                )
+
+
+def as_text(cells: Any, name: str) -> Any:
+    try:
+        return cells if cells.type == pyarrow.string() else cells.cast("string")
+    except pyarrow.ArrowException:
+        raise InputError(
+            f"column {name!r} holds {cells.type}, which is neither numbers nor labels; --drop it"
+        ) from None
+
+
+def _parsed(cells: Any) -> Any:
+    try:
+        if len(cells) > 10_000:
+            cells[:100].cast("float64")  # a failing cast still reads every cell, and slowly
+        return cells.cast("float64")
+    except pyarrow.ArrowInvalid:
+        return None

@@ -1,0 +1,157 @@
+"""`riata fit` and `riata glm`."""
+
+from __future__ import annotations
+
+import re
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas
+
+import riata
+from riata import report
+from riata.command import formats, reading
+from riata.command.cells import Kind
+from riata.command.output import as_json, describe_cv, describe_glm, in_command_terms
+from riata.errors import InputError
+from riata.names import NumberedNames
+from riata.tables import Labels, Source, table_of
+from riata.tables.formula import Formula
+from riata.workers import Workers
+
+_ROLES: dict[str, Kind] = {
+    "target": "any",
+    "weights": "numbers",
+    "exposure": "numbers",
+    "offset": "numbers",
+    "clusters": "labels",
+    "fold_groups": "labels",
+}
+
+
+def fit(options: Namespace) -> str:
+    X, shared, note = _data(options)
+    free = dict.fromkeys(options.unpenalised, 0) or None
+    own = {
+        "l1_ratio": options.l1_ratio,
+        "folds": options.folds,
+        "fold_groups": options.fold_groups,
+        "seed": options.seed,
+    }
+    cv = riata.fit_cv(X, **shared, **own, penalty_factor=free)
+    saved = {"one-se": cv.one_se, "best": cv.best, "cv": cv}[options.save]
+    if options.save == "best" and options.out:
+        note += "The saved model is the one with the least error.\n"
+    return _finish(options, cv, saved, note, lambda: describe_cv(cv, options.target))
+
+
+def glm(options: Namespace) -> str:
+    if (options.family == "tweedie") != (options.power is not None):
+        raise InputError("--family tweedie and --power go together, as in --family tweedie --power 1.5")
+    X, shared, note = _data(options)
+    if options.power is not None:
+        shared["family"] = riata.Tweedie(options.power)
+    own = {name: getattr(options, name) for name in ("link", "firth", "covariance", "clusters", "weight_kind")}
+    fitted = riata.fit_glm(X, **shared, **own)
+    return _finish(options, fitted, fitted, note, lambda: describe_glm(fitted))
+
+
+def _finish(options: Namespace, result: Any, saved: Any, note: str, describe: Callable[[], Any]) -> str:
+    if options.out:
+        saved.save(options.out)
+    if options.report:
+        report.write(result, options.report, report.Origin(str(options.data), options.command_line))
+    return as_json(describe(), indent=2) if options.json else note + in_command_terms(result.summary())
+
+
+def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
+    """X, the options that both verbs share, and a note on the family if it was implied."""
+    reading.require_file(options.data)
+    if options.data.suffix.lower() in reading.SVMLIGHT:
+        X, y = reading.read_svmlight(options.data)
+    elif options.target is None and options.formula is None:
+        raise InputError("name the column to predict with --target, or give a --formula")
+    elif reading.is_matrix(options.data):
+        X, y = _from_array(options)
+    else:
+        X, y = _from_table(options), options.target
+    names = "formula", "weights", "exposure", "offset", "missing", "drop", "categorical"
+    shared = {name: getattr(options, name) for name in names} | {"y": y, "n_jobs": options.jobs}
+    if options.family or (reason := _reason_for_binomial(X, y, options.formula)) is None:
+        return X, shared | {"family": options.family or "gaussian"}, ""
+    return X, shared | {"family": "binomial"}, f"{reason}, so the family is binomial.\n"
+
+
+def _from_array(options: Namespace) -> tuple[Any, Any]:
+    X, y = reading.read_array(options.data), options.target
+    if X.ndim != 2:
+        raise InputError(f"{options.data} must have rows and columns, but its shape is {X.shape}")
+    names = NumberedNames(X.shape[1])
+    if y is not None and y.lower().endswith(".npy"):
+        y = reading.read_array(Path(y))
+    elif y is not None and re.fullmatch(r"-?\d+", y) and -len(names) <= int(y) < len(names):
+        y = names[int(y)]
+    return table_of(X, names), y
+
+
+def _from_table(options: Namespace) -> Any:
+    """Reads the columns that are needed, and respells the options' names as the header has them."""
+    with formats.opened(options.data, options) as sheet:
+        header, kinds = reading.Header(sheet.header), dict[str, Kind]()
+
+        def spelled(name: str, option: str) -> str:
+            return header.names[header.place(name, "--" + option.replace("_", "-"))]
+
+        for option, kind in _ROLES.items():
+            if (name := getattr(options, option, None)) is not None:
+                setattr(options, option, name := spelled(name, option))
+                kinds[name] = kind
+        dropped, options.drop = {spelled(name, "drop") for name in options.drop}, None
+        options.categorical = [spelled(name, "categorical") for name in options.categorical]
+        if options.formula is None:
+            options.unpenalised = [spelled(name, "unpenalised") for name in getattr(options, "unpenalised", [])]
+        free = [name for name in header.names if name and name not in dropped and name not in kinds]
+        wanted = {
+            name: (header.place(name, ""), kinds.get(name, "any"))
+            for name in [*kinds, *_predictors(options, header, free)]
+        }
+        if used := [name for name in wanted if name in dropped and name not in kinds]:
+            raise InputError(f"the formula uses {used[0]!r}, which --drop leaves out")
+        options.categorical = [name for name in wanted if header.names[wanted[name][0]] in options.categorical]
+        wanted |= {name: (wanted[name][0], "labels") for name in options.categorical}
+        unnamed = [j for j, name in enumerate(header.names) if not name and "" not in dropped and not options.formula]
+        table = reading.read_table(sheet, wanted | {f"\0{j}": (j, "labels") for j in unnamed}, options)
+    for j in unnamed:
+        if table.pop(f"\0{j}").notna().any():
+            raise InputError(f"column {j + 1} has no name; if it numbers the rows, leave it out with --drop ''")
+    return table
+
+
+def _predictors(options: Namespace, header: reading.Header, free: list[str]) -> list[str]:
+    if options.formula is None:
+        if not free:
+            raise InputError(f"{options.data} has no column beside {options.target!r} to predict it from")
+        return free
+    formula = Formula.parse(options.formula, free)
+    names = [name for factor in (*formula.responses, *formula.factors) for name in factor.variables]
+    if len({header.place(name, "--formula") for name in names}) < len(set(names)):
+        raise InputError("the formula spells one column in two ways; match the header's letter case")
+    return names
+
+
+def _reason_for_binomial(X: Any, y: Any, formula: str | None) -> str | None:
+    name, values = "The target", y
+    if formula is not None and isinstance(X, pandas.DataFrame):
+        responses = Formula.parse(formula, X.columns.tolist()).responses
+        if len(responses) != 1:
+            return "The response is successes and failures" if len(responses) == 2 else None
+        with np.errstate(all="ignore"):
+            values = responses[0].evaluate(Source(X).read(responses[0].variables, (), (), Workers()), {})
+        name, values = repr(responses[0].text), getattr(values, "labels", values)
+    elif isinstance(y, str) and y in X:
+        name, values = repr(y), X[y]
+    count = len(values.levels) if isinstance(values, Labels) else pandas.Series(np.ravel(values)).nunique()
+    return f"{name} has two values" if count == 2 else None

@@ -1,0 +1,224 @@
+"""The part of a model file that says how rows become predictions: the family, the names and the table's layout."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riata import families
+from riata.arrays import Array, Indices
+from riata.design import MOST_COLUMNS
+from riata.errors import InputError
+from riata.families import Binomial, Family, NegativeBinomial, Tweedie
+from riata.names import NumberedNames
+from riata.results import Schema
+from riata.saving.archive import Record
+from riata.tables import POLICIES, Encoding, Layout, Term
+from riata.tables.expressions import Expression
+from riata.tables.factors import Coding, Factor
+from riata.tables.frame import Level
+from riata.tables.missing import Fills
+
+
+def schema_record(schema: Schema, used: Indices) -> dict[str, Any]:
+    """`used` are the columns that have a coefficient. Nothing is kept of the others but their names."""
+    names = schema.feature_names
+    return {
+        "family": _family_record(schema.family),
+        "n_columns": len(names),
+        "names": None if isinstance(names, NumberedNames) or schema.layout else list(names),
+        "used": used,
+        "scales": schema.feature_scales[used],
+        "classes": None if schema.classes is None else _classes_record(schema.classes),
+        "n_rows": schema.n_rows,
+        "n_dropped": schema.n_dropped,
+        "has_offset": schema.has_offset,
+        "has_exposure": schema.has_exposure,
+        "aliased": schema.aliased,
+        "call": schema.call,
+        "layout": schema.layout and _layout_record(schema.layout),
+    }
+
+
+def read_schema(record: Record) -> tuple[Schema, Indices]:
+    count, family = record.get("n_columns", int), _read_family(record.record("family"))
+    record.require(0 <= count <= MOST_COLUMNS, "n_columns")
+    layout = _read_layout(record.record("layout")) if record.has("layout") else None
+    record.require(layout is None or layout.encoding.width == count, "layout")
+    names = (
+        layout.encoding.column_names()
+        if layout
+        else record.items("names", str)
+        if record.has("names")
+        else NumberedNames(count)
+    )
+    record.require(len(names) == count, "names")
+    record.require(record.has("classes") == isinstance(family, Binomial), "classes")
+    used, scales = record.positions("used", count), np.zeros(count)
+    scales[used] = record.array("scales", len(used), finite=True)
+    schema = Schema(
+        family=family,
+        feature_names=names,
+        feature_scales=scales,
+        classes=_read_classes(record.record("classes")) if record.has("classes") else None,
+        n_rows=record.get("n_rows", int),
+        has_offset=record.get("has_offset", bool),
+        has_exposure=record.get("has_exposure", bool),
+        aliased=record.items("aliased", str),
+        layout=layout,
+        n_dropped=record.get("n_dropped", int),
+        call=record.get("call", str),
+    )
+    return schema, used
+
+
+def _family_record(family: Family) -> dict[str, Any]:
+    record: dict[str, Any] = {"name": family.name, "link": family.link}
+    if isinstance(family, NegativeBinomial):
+        return record | {"shape": family.shape, "is_learnt": family.is_learnt}
+    return record | ({"power": family.power} if isinstance(family, Tweedie) else {})
+
+
+def _read_family(record: Record) -> Family:
+    name = record.get("name", str)
+    family = families.resolve(
+        Tweedie(record.number("power")) if name == Tweedie.name else name, record.get("link", str)
+    )
+    if isinstance(family, NegativeBinomial):
+        return replace(family, shape=record.get("shape", float | None), is_learnt=record.get("is_learnt", bool))
+    return family
+
+
+def _classes_record(classes: Array) -> dict[str, Any]:
+    labels = [label.item() if isinstance(label, np.generic) else label for label in classes.tolist()]
+    if classes.dtype.kind not in "biufUOT" or not all(isinstance(label, Level) for label in labels):
+        raise InputError(f"the class labels {labels!r} cannot be saved; make y text, numbers or booleans")
+    return {"labels": labels, "kind": classes.dtype.kind}
+
+
+def _read_classes(record: Record) -> Array:
+    labels, dtypes = (
+        record.items("labels", Level),
+        {"b": bool, "i": int, "u": np.uint64, "f": float, "U": str, "T": str, "O": object},
+    )
+    record.require(len(labels) == 2 and record.get("kind", str) in dtypes, "labels")
+    return np.array(labels, dtypes[record.fields["kind"]])
+
+
+def _layout_record(layout: Layout) -> dict[str, Any]:
+    encoding, fills = layout.encoding, layout.fills
+    number_of = {factor.expression: i for i, factor in enumerate(encoding.factors)}
+
+    def coding_record(coding: Coding) -> dict[str, Any]:
+        return {
+            "factor": number_of[coding.expression],
+            "names": coding.names,
+            "places": coding.places,
+            "contrasts": coding.contrasts,
+        }
+
+    return {
+        "formula": layout.formula,
+        "has_intercept": layout.has_intercept,
+        "responses": [_expression_record(response) for response in layout.responses],
+        "roles": [{"option": option, "column": column} for option, column in (layout.roles or {}).items()],
+        "labelled": layout.labelled,
+        "missing": layout.missing,
+        "fills": fills
+        and {"variables": list(fills.columns), "means": list(fills.columns.values()), "numbers": fills.numbers},
+        "numbers": encoding.numbers,
+        "factors": [
+            _expression_record(factor.expression)
+            | {
+                "state": _state_record(factor.state),
+                "levels": factor.levels,
+                "shares": factor.shares,
+                "width": factor.width,
+            }
+            for factor in encoding.factors
+        ],
+        "terms": [
+            {
+                "factors": [number_of[factor] for factor in term.factors],
+                "products": [{"codings": list(map(coding_record, product))} for product in term.products],
+            }
+            for term in encoding.terms
+        ],
+    }
+
+
+def _read_layout(record: Record) -> Layout:
+    factors, numbers = tuple(map(_read_factor, record.records("factors"))), record.items("numbers", str)
+    encoding = Encoding(factors, tuple(_read_term(term, factors) for term in record.records("terms")), numbers)
+    labelled, policy, fills = record.items("labelled", str), record.get("missing", str), None
+    record.require(policy in POLICIES and record.has("fills") == (policy == "impute"), "missing")
+    if record.has("fills"):
+        part = record.record("fills")
+        means = dict(zip(part.items("variables", str), part.items("means", float), strict=True))
+        part.require(
+            means.keys() == set(encoding.variables) - set(labelled) and all(map(math.isfinite, means.values())), "means"
+        )
+        fills = Fills(means, part.array("numbers", len(numbers), finite=True))
+    return Layout(
+        encoding=encoding,
+        formula=record.get("formula", str | None),
+        has_intercept=record.get("has_intercept", bool),
+        responses=tuple(map(_read_expression, record.records("responses"))),
+        roles={role.get("option", str): role.get("column", str) for role in record.records("roles")},
+        labelled=labelled,
+        missing=policy,
+        fills=fills,
+    )
+
+
+def _expression_record(expression: Expression) -> dict[str, Any]:
+    return {"text": expression.text, "is_name": expression.is_name}
+
+
+def _read_expression(record: Record) -> Expression:
+    expression = Expression(record.get("text", str), record.get("is_name", bool))
+    record.require(expression.variables, "text")  # which refuses all that the interpreter does not know
+    return expression
+
+
+def _read_factor(record: Record) -> Factor:
+    width, levels, shares = record.get("width", int), None, None
+    if record.has("levels"):
+        levels, shares = record.items("levels", Level), record.array("shares", width, finite=True)
+        record.require(len(set(levels)) == len(levels) == width, "levels")
+    return Factor(_read_expression(record), _read_state(record.get("state", dict)), levels, width, shares)
+
+
+def _read_term(record: Record, factors: tuple[Factor, ...]) -> Term:
+    def factor_at(number: int) -> Factor:
+        record.require(0 <= number < len(factors), "factors")
+        return factors[number]
+
+    def read_coding(part: Record) -> Coding:
+        factor, names = factor_at(part.get("factor", int)), part.items("names", str)
+        if part.has("contrasts"):
+            part.require(factor.levels, "contrasts")
+            return Coding(
+                factor.expression, names, None, part.array("contrasts", factor.width, len(names), finite=True)
+            )
+        places = part.array("places", factor.width, kind="i")
+        part.require(sorted(places[places != -1].tolist()) == list(range(len(names))), "places")
+        return Coding(factor.expression, names, places)
+
+    products = tuple(tuple(map(read_coding, product.records("codings"))) for product in record.records("products"))
+    record.require(all(products) and record.items("factors", int), "products")
+    return Term(tuple(factor_at(number).expression for number in record.items("factors", int)), products)
+
+
+def _state_record(state: Any) -> Any:
+    """JSON's keys are text, and a polynomial's are numbers, so a mapping becomes a list of pairs."""
+    return (
+        {"pairs": [[key, _state_record(value)] for key, value in state.items()]} if isinstance(state, dict) else state
+    )
+
+
+def _read_state(state: Any) -> Any:
+    return {key: _read_state(value) for key, value in state["pairs"]} if isinstance(state, dict) else state

@@ -1,0 +1,196 @@
+"""Logistic regression for two classes, whose `C` is one over riata's λ times the total weight."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+import riata
+from riata import checks
+from riata.arrays import Floats
+from riata.errors import InputError, listing
+from riata.preparation import thread_count
+from riata.sklearn.base import Linear, only, parameters, scorer, total
+from riata.workers import Workers
+
+_MIXES = {"l1": 1.0, "l2": 0.0, None: 0.0}
+
+
+@parameters
+class _Logistic(ClassifierMixin, Linear):  # type: ignore[misc]
+    """The parameters that only steer scikit-learn's solvers have no effect. The intercept is never penalised."""
+
+    _: KW_ONLY
+    fit_intercept: bool = True
+    class_weight: Any = None
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    solver: str = "lbfgs"
+    dual: bool = False
+    intercept_scaling: float = 1
+    max_iter: int = 100
+    random_state: Any = None
+    verbose: int = 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _classes(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Floats | None, Floats | None]:
+        """X, y, the given weights, and those with the classes' weights."""
+        X, y, weights = self._training_data(X, y, sample_weight)
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) != 2:
+            amount = "one class" if len(self.classes_) == 1 else f"{len(self.classes_)} classes"
+            raise InputError(
+                f"Only binary classification is supported. y has {amount}; for more than two, use OneVsRestClassifier"
+            )
+        if self.class_weight is None:
+            return X, y, weights, weights
+        factors = compute_class_weight(
+            self.class_weight, classes=self.classes_, y=y, **({} if weights is None else {"sample_weight": weights})
+        )
+        return X, y, weights, factors[(y == self.classes_[1]).astype(int)] * (1 if weights is None else weights)
+
+    def _mix(self, l1_ratio: float | None) -> float:
+        if self.penalty not in (*_MIXES, "elasticnet", "deprecated"):
+            raise InputError(f"penalty must be one of {listing([*_MIXES, 'elasticnet'])}, not {self.penalty!r}")
+        return _MIXES.get(self.penalty, l1_ratio or 0.0)
+
+    def _solve(self, X: Any, y: Any, weights: Floats | None, C: float, l1_ratio: float) -> None:
+        lam = (
+            0 if self.penalty is None else 1 / (checks.number(C, "C", checks.SMALLEST, np.inf) * total(weights, len(y)))
+        )
+        model = riata.fit(
+            X, y == self.classes_[1], family="binomial", lam=lam, l1_ratio=l1_ratio, weights=weights, **self._options(X)
+        )
+        self._keep(np.append(model.coef, model.intercept))
+
+    def _keep(self, point: Floats) -> Self:
+        self.coef_, self.intercept_, self.n_iter_ = point[None, :-1].copy(), point[-1:].copy(), np.ones(1, int)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        return self._linear(X)[:, 0]
+
+    def predict(self, X: Any) -> Any:
+        is_later = self.decision_function(X) > 0
+        return self.classes_[is_later.astype(int)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        return special.expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return special.log_expit(np.outer(self.decision_function(X), [-1, 1]))
+
+
+@parameters
+class LogisticRegression(_Logistic):
+    """`sklearn.linear_model.LogisticRegression`, for two classes."""
+
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    warm_start: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, _, weights = self._classes(X, y, sample_weight)
+        self._solve(X, y, weights, self.C, self._mix(self.l1_ratio))
+        return self
+
+
+@parameters
+class LogisticRegressionCV(_Logistic):
+    """`sklearn.linear_model.LogisticRegressionCV`, for two classes. As there, the default score is accuracy."""
+
+    _: KW_ONLY
+    Cs: Any = 10
+    l1_ratios: Any = None
+    cv: Any = None
+    scoring: Any = None
+    refit: bool = True
+    penalty: str | None = "deprecated"
+    use_legacy_attributes: bool = True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, given, weights = self._classes(X, y, sample_weight)
+        is_count = np.ndim(self.Cs) == 0
+        self.Cs_ = (
+            np.logspace(-4, 4, checks.whole_number(self.Cs, "Cs", 1))
+            if is_count
+            else checks.non_negative(self.Cs, "Cs")
+        )
+        if not (len(self.Cs_) and self.Cs_.all()) or self.penalty is None:
+            raise InputError("Cs must be positive, and there must be a penalty to tune")
+        mixes = list(dict.fromkeys(map(self._mix, [None] if self.l1_ratios is None else self.l1_ratios)))
+        splits, team = (
+            list(check_cv(self.cv, y, classifier=True).split(X, y)),
+            Workers(thread_count(self._options(X)["n_jobs"])),
+        )
+        one = partial(self._on_fold, X, y, given, weights)
+        found = team.run(
+            partial(team.map, lambda job: one(*job), [(*split, mix) for split in splits for mix in mixes]), long=True
+        )
+        points, scores = (
+            np.reshape(part, (len(splits), len(mixes), *np.shape(part)[1:])) for part in zip(*found, strict=True)
+        )
+        flat = scores.reshape(len(splits), -1)
+        best_mixes, best_Cs = np.unravel_index(
+            flat.sum(axis=0).argmax() if self.refit else flat.argmax(axis=1), scores.shape[1:]
+        )
+        C, mix = float(self.Cs_[best_Cs].mean()), float(np.take(mixes, best_mixes).mean())
+        if self.refit:
+            self._solve(X, y, weights, C, mix)
+        else:
+            self._keep(points[np.arange(len(splits)), best_mixes, best_Cs].mean(axis=0))
+        self._keep_search(C, mix, mixes, points if self.fit_intercept else points[..., :-1], scores)
+        return self
+
+    def _on_fold(
+        self, X: Any, y: Any, given: Floats | None, weights: Floats | None, train: Any, test: Any, mix: float
+    ) -> tuple[Floats, Floats]:
+        shares, options = (
+            only(train, weights, len(y)),
+            self._options(X, n_jobs=1, family="binomial", l1_ratio=mix),
+        )
+        path = riata.fit_path(
+            X, y == self.classes_[1], weights=shares, lambdas=1 / (self.Cs_ * shares.sum()), **options
+        )
+        points, judged = (
+            np.column_stack([path.coefs.toarray(), path.intercepts]),
+            None if given is None else given[test],
+        )
+        if self.scoring is None:
+            hits = path.predict(X[test], kind="class") == (y[test] == self.classes_[1])[:, None]
+            return points, np.average(hits, axis=0, weights=judged)
+        score, model, held_out = scorer(self.scoring), LogisticRegression(), X[test]
+        model.classes_ = self.classes_
+        return points, np.array([score(model._keep(point), held_out, y[test], judged) for point in points])
+
+    def _keep_search(self, C: float, mix: float, mixes: list[float], points: Floats, scores: Floats) -> None:
+        self.l1_ratios_ = np.array(mixes)
+        if not self.use_legacy_attributes:
+            self.__dict__.update(C_=C, l1_ratio_=mix, scores_=scores, coefs_paths_=points[:, :, :, None])
+            return
+        points, scores = (
+            values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2) for values in (points, scores)
+        )
+        label = self.classes_[1]
+        self.__dict__.update(
+            C_=np.array([C]), l1_ratio_=np.array([mix]), scores_={label: scores}, coefs_paths_={label: points}
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return scorer(self.scoring or "accuracy")(self, X, y, sample_weight)
