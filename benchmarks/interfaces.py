@@ -110,7 +110,8 @@ def command():
 def large_file():
     with tempfile.TemporaryDirectory() as folder:
         file, rows = Path(folder, "large.csv"), 2_100_000
-        write = "import numpy, polars; polars.DataFrame(numpy.random.default_rng(0).normal(size=({}, 51))).write_csv({!r}, float_precision=6)"
+        write = "import numpy, polars; polars.DataFrame(numpy.random.default_rng(0).normal(size=({}, 51)))"
+        write += ".write_csv({!r}, float_precision=6)"
         run("-c", write.format(rows, str(file)))
         fit = partial(run, "-m", "riata", "fit", file, "--target", "column_0")
         readers = (
@@ -118,7 +119,8 @@ def large_file():
         )
         times = best_times(fit, *(partial(run, "-c", reader) for reader in readers))
         print(
-            f"{file.stat().st_size / 1e9:.2f} GB: riata fit {times[0]:.1f} s, with {fit() / (8 * 51 * rows):.1f} times its numbers in memory"
+            f"{file.stat().st_size / 1e9:.2f} GB: riata fit {times[0]:.1f} s, "
+            f"with {fit() / (8 * 51 * rows):.1f} times its numbers in memory"
         )
         print("only reading it: pandas {:.1f} s, pyarrow {:.1f} s, Polars {:.1f} s".format(*times[1:]))
 

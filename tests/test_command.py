@@ -1,18 +1,41 @@
 """The command, on the diabetes data and on that file as people save it."""
 
+import io
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import dump_svmlight_file
 
 import riata
-from riata.command import main
+from riata.command import formats, main
 
 DIABETES = Path(__file__).parent.parent / "examples/diabetes.csv"
 TEXT = DIABETES.read_text()
+
+
+def with_column(name, cells):
+    header, *rows = TEXT.split()
+    return "".join(
+        f"{row},{cell}\n" for row, cell in zip([header, *rows], [name, *np.resize(cells, len(rows))], strict=True)
+    )
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more):
+        status = main([*shlex.split(line), *more])
+        return status, "".join(capsys.readouterr())
+
+    return run
 
 
 @pytest.fixture
@@ -49,8 +72,13 @@ def test_it_reports_what_the_library_finds(fit):
         (TEXT.replace(",y\n", ",Y\n"), []),
         ("Diabetes, 2004\n\n" + TEXT, ["--skip", "2"]),
         ("id," + TEXT.strip().replace("\n", "\nP1,"), ["--drop", "id"]),
+        (TEXT.replace(",", ";").replace(".", ","), ["--decimal", ","]),
+        (TEXT.replace(",y\n", ",y\nyears,,kg/m2,,,,,,,,\n"), ["--skip-after", "1"]),
+        (TEXT.replace(",", "\t").encode("utf-16"), ["--encoding", "utf-16"]),
+        ("\n,,,\n" + TEXT.replace("\n", "\r", 5).replace("\n", "\r\n", 9) + "  \n", []),
+        ("\n".join('"' + line.replace(",", '","') + '"' for line in TEXT.split()), []),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_other_ways_of_saving_give_the_same_result(fit, text, arguments):
     assert fit(text, *arguments) == fit(TEXT)
@@ -60,18 +88,39 @@ def test_other_ways_of_saving_give_the_same_result(fit, text, arguments):
     ("text", "message"),
     [
         (TEXT.replace("21.6", "#DIV/0!", 1), "column 'bmi' has '#DIV/0!' in data row 2"),
-        (TEXT.replace("21.6", "", 1), "column 'bmi' is empty in data row 2"),
+        (TEXT.replace("21.6", "", 1), "missing in 'bmi' (1, first in data row 2); use --missing drop"),
         (TEXT.replace("21.6", "21_6", 1), "'21_6'"),
-        (TEXT.replace(",", ";").replace(".", ","), "decimal point"),
-        (TEXT + "1,2,3\n", "is empty in data row 443"),
+        (
+            TEXT.replace(",", ";").replace(".", ","),
+            "has '32,1' in data row 1, where a number is needed; use --decimal ,",
+        ),
+        (TEXT + "1,2,3\n", "too few cells"),
         (TEXT + "1," * 11 + "1\n", "too many cells"),
         ("Diabetes study\n" + TEXT, "--skip"),
         (TEXT.replace("sex", "age"), "repeats 'age'"),
         (TEXT.replace("age", "âge").encode("latin-1"), "UTF-8"),
         ("", "no rows"),
         ("y\n1\n2\n", "no column beside"),
+        (TEXT.split("\n")[0], "no rows"),
+        (
+            TEXT.replace(",y\n", ",y\nyears,,kg/m2,,,,,,,,\n"),
+            "'years' in data row 1, where a number is needed; if that row holds units",
+        ),
+        (TEXT.replace("\n48,1,", "\n48,about 1,", 1), "column 'sex' has 'about 1' in data row 2"),
+        (TEXT.replace(",151\n", ',"1,151.0"\n', 1), "thousands separator"),
+        (with_column("share", ["5%", "12%"]), "column 'share' has '5%' in data row 1"),
+        (with_column("weight", [f"{60 + i} kg" for i in range(30)]), "column 'weight' has '60 kg'"),
+        (
+            with_column("site", ["North", "South", "North", "north"]),
+            "'north' in data row 4, and 'North' elsewhere; --lower-case",
+        ),
+        (with_column("site", ["New York", "New York", "New  York"]), "'New  York' in data row 3"),
+        (with_column("seen", ["03.01.2020", "04.01.2020"]), "--drop 'seen'"),
+        (with_column("seen", ["2020-01-03", "2020-01-04"]), "looks like dates"),
+        (with_column("patient", [f"P{i}" for i in range(442)]), "identifier"),
+        (with_column("", ["1", "2"]), "column 12 has no name"),
     ],
-    ids=range(11),
+    ids=lambda value: value[:20],
 )
 def test_a_bad_file_gets_one_line_that_names_the_cause(fit, text, message):
     status, output = fit(text)
@@ -100,3 +149,160 @@ def test_a_closed_pipe_gives_no_traceback():
 
 def test_several_unnamed_columns_are_dropped_together(fit):
     assert fit(",," + TEXT.strip().replace("\n", "\n1,2,"), "--drop", "") == fit(TEXT)
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "n/a", "#N/A", "NULL", "NaN", ".", "?", " - "])
+def test_the_usual_spellings_of_a_missing_number(fit, gap):
+    status, output = fit(TEXT.replace("21.6", gap, 1), "--missing", "drop")
+    assert (status, "on 441 rows" in output, "1 row with missing values left out" in output) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "arguments", "columns"),
+    [
+        (["None", "some", " some "], [], 12),
+        (["<25", "25-29", ">35"], [], 13),
+        (["1st", "2nd", "3rd"], [], 13),
+        (["TRUE", "false"], [], 11),
+        (["1", "2", "3+"], ["--categorical", "extra"], 13),
+        (["a", "A"], ["--categorical", "extra"], 12),
+        (["a", "A", "b"], ["--lower-case"], 12),
+        (["NA", "EU"], ["--na"], 12),
+    ],
+)
+def test_real_factors_are_taken(fit, cells, arguments, columns):
+    assert f"on 442 rows and {columns} columns" in fit(with_column("extra", cells), *arguments)[1]
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [(["体重", "東京", "大阪"], "cp932"), (["체중", "서울", "부산"], "cp949"), (["체중", "東京", "é"], "utf-8")],
+)
+def test_names_in_other_scripts(fit, names, encoding):
+    text = with_column("city", names[1:]).replace("bmi", names[0])
+    output = fit(text.encode(encoding), "--encoding", encoding, "--unpenalised", "city")[1]
+    assert names[0] in output
+    assert f"city[T.{max(names[1:])}]" in output
+
+
+def test_a_stray_cell_far_down_is_named(fit, monkeypatch):
+    monkeypatch.setattr(formats, "_BLOCK_BYTES", 1)
+    text = TEXT + "".join(TEXT.splitlines(keepends=True)[1:]) * 9
+    assert "'?1' in data row 4421" in fit(text + "1,1,?1,1,1,1,1,1,1,1,1\n")[1]
+    late = "x,g,y\n" + "1,,2\n" * 9000 + "".join(f"{i},{'ab'[i % 2]},{i % 7}\n" for i in range(50))
+    assert "on 50 rows and 3 columns" in fit(late, "--missing", "drop")[1]
+
+
+POLICIES = pd.DataFrame(
+    {"id": [f"{i:04}" for i in range(300)], "age": np.arange(300) % 47 + 18.5, "area": np.arange(300) % 4}
+)
+POLICIES["use"], POLICIES["years"] = (
+    np.resize(["work", "private", "private"], 300),
+    np.resize([1, 0.5, 0.25, 2, 1], 300),
+)
+POLICIES["claims"] = np.random.default_rng(0).poisson(
+    POLICIES.years * np.exp(POLICIES.area / 2 + (POLICIES.use == "work"))
+)
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.tsv", "p.csv.gz", "p.parquet", "P.xlsx"])
+def test_fit_save_and_predict_in_each_format(run, name):
+    writers = {"parquet": POLICIES.to_parquet, "xlsx": POLICIES.to_excel}
+    writers.get(
+        name.split(".")[1], lambda file, index: POLICIES.to_csv(file, index=index, sep="\t" if "tsv" in file else ",")
+    )(name, index=False)
+    line = (
+        f"fit {name} --target claims --family poisson --exposure years --drop id --categorical area --unpenalised use"
+    )
+    options = {"drop": ["id"], "categorical": ["area"], "penalty_factor": {"use": 0}}
+    cv = riata.fit_cv(POLICIES, "claims", family="poisson", exposure="years", **options)
+    for more, model in ("", cv.one_se), ("--save best", cv.best), ("--save cv", cv.one_se):
+        assert run(f"{line} --out m.riata {more}")[0] == run(f"predict m.riata {name} --id id --out out.csv")[0] == 0
+        found = pd.read_csv("out.csv", dtype={"id": str})
+        assert found.id.tolist() == POLICIES.id.tolist()
+        assert_allclose(found.prediction, model.predict(POLICIES))
+    assert_allclose(riata.load("m.riata").predict(POLICIES), cv.predict(POLICIES))
+
+
+def test_glm_with_its_json_report_and_intervals(run):
+    POLICIES.to_csv("p.csv", index=False)
+    line = "glm p.csv --formula 'claims ~ log(age) + C(area) + use' --family poisson --exposure years"
+    glm = riata.fit_glm(POLICIES, formula="claims ~ log(age) + C(area) + use", family="poisson", exposure="years")
+    found = json.loads(run(f"{line} --json --out m.riata --report r.html")[1])
+    assert_allclose([term["std_error"] for term in found["terms"].values()], glm.std_errors)
+    assert "riata glm p.csv --formula" in Path("r.html").read_text("utf-8")
+    rows = pd.read_json(io.StringIO(run("predict m.riata p.csv --interval 0.9 --json")[1]), lines=True)
+    assert_allclose(rows[["lower", "upper"]], glm.predict_interval(POLICIES, 0.9))
+    assert "Use --family quasipoisson or negative_binomial" in " ".join(
+        run("glm p.csv --formula 'claims ~ 1' --family poisson")[1].split()
+    )
+    assert "so the family is binomial" in run("glm p.csv --formula 'use ~ age'")[1]
+    assert "use --firth" in run("glm p.csv --formula 'I(area > 1) ~ area'")[1]
+
+
+def test_matrix_files(run):
+    table = np.loadtxt(DIABETES, delimiter=",", skiprows=1)
+    X, y = table[:, :-1], table[:, -1]
+    np.save("all.npy", table), np.save("X.npy", X), np.save("y.npy", y)
+    dump_svmlight_file(X, y, "all.svm", zero_based=False)
+    for data, target in ("all.npy", "--target=-1"), ("X.npy", "--target y.npy"), ("all.svm", ""):
+        assert run(f"fit {data} {target} --out m.riata")[0] == 0
+        found = pd.read_csv(io.StringIO(run(f"predict m.riata {data}")[1])).prediction
+        assert_allclose(found, riata.fit_cv(X, y).predict(X))
+
+
+def test_predict_streams_and_names_a_bad_row_without_leaving_half_a_file(run, monkeypatch):
+    monkeypatch.setattr(formats, "_BLOCK_BYTES", 1)
+    riata.fit(POLICIES[["age", "use", "claims"]], "claims", lam=0.01).save("m.riata")
+    rows = pd.concat([POLICIES] * 30, ignore_index=True)
+    rows.loc[8000, "use"] = "taxi"
+    rows.to_csv("p.csv", index=False)
+    status, output = run("predict m.riata p.csv")
+    assert (status, 5000 < len(output.splitlines()) < 8003) == (2, True)
+    assert "'use' is 'taxi' in data row 8001, a level that the fit never saw; --unseen average" in output
+    assert run("predict m.riata p.csv --out out.csv")[0] == 2
+    assert sorted(path.name for path in Path().iterdir()) == ["m.riata", "p.csv"]
+    assert len(run("predict m.riata p.csv --unseen average")[1].splitlines()) == 9001
+
+
+def test_text_stays_text_in_a_spreadsheet(run):
+    ids = ["=1+1", "+SUM(A1)", "-2+3", "@x", "-5", "NA", "a\rb", 'c,"d"']
+    table = pd.DataFrame({"=id": ids, "x": range(8), "y": ["=yes", "no"] * 4})
+    table.to_csv("p.csv", index=False, lineterminator="\r\n")
+    riata.fit(table[["x", "y"]], "y", family="binomial", lam=0.001).save("m.riata")
+    assert run("predict m.riata p.csv --id =id --out out.csv")[0] == 0
+    found = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
+    assert found["'=id"].tolist() == ["'" + text for text in ids[:4]] + ids[4:]
+    assert set(found["class"]) == {"'=yes", "no"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit p.csv", "--target"),
+        ("fit p.csv --target claims --out p.csv", "would replace the data file"),
+        ("fit p.csv --target claims --out a --report ./a", "would replace"),
+        ("fit p.csv --target claims --out nowhere/m.riata", "does not exist"),
+        ("fit p.csv --target use --drop nope", "--drop names 'nope'"),
+        ("fit p.csv --target claims --encoding nope", "not known"),
+        ("fit two.xlsx --target claims", "choose one with --sheet"),
+        ("fit two.xlsx --target claims --sheet bad", "column 'age' has '#DIV/0!' in data row 1"),
+        ("fit bad.xlsx --target y", "cannot be read"),
+        ("fit bad.parquet --target y", "cannot be read"),
+        ("fit bad.npy --target 0", "cannot be read"),
+        ("fit bad.svm", "cannot be read"),
+        ("glm p.csv --formula 'claims ~ agee'", "--formula names 'agee'"),
+        ("glm p.csv --formula 'claims ~ age' --family tweedie", "--power"),
+        ("predict p.csv p.csv", "not a riata model file"),
+    ],
+)
+def test_other_mistakes_get_one_line(run, line, message):
+    POLICIES.to_csv("p.csv", index=False)
+    with pd.ExcelWriter("two.xlsx") as book:
+        POLICIES[:9].to_excel(book, sheet_name="good", index=False)
+        POLICIES[:9].assign(age=["#DIV/0!", *range(8)]).to_excel(book, sheet_name="bad", index=False)
+    for suffix in "xlsx", "parquet", "npy", "svm":
+        Path(f"bad.{suffix}").write_text("not what it says\n")
+    status, output = run(line)
+    assert (status, len(output.splitlines())) == (2, 1)
+    assert message in output

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from glm_oracle import PAIRS, Problem, random_glm
+from glm_oracle import MEANS, PAIRS, SLOPES, Problem, random_glm, variance
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import simulate
 from scipy import sparse, special
@@ -16,6 +16,7 @@ import riata
 COUPONS = pd.DataFrame(
     {"value": [*range(6)] * 2, "new": [0] * 6 + [1] * 6, "bought": [6, 10, 19, 20, 18, 27, 16, 15, 26, 23, 27, 41]}
 ).assign(declined=lambda table: 200 - table.bought)
+PENALISED = [*PAIRS[:6], *((family, "log") for family in ("quasipoisson", "gamma", "tweedie", "negative_binomial"))]
 
 
 def test_the_coupons():
@@ -247,3 +248,27 @@ def test_longley(real_data):
         pd.read_csv(real_data / "longley_certified.csv"),
     )
     assert_allclose([glm.estimates, glm.std_errors], [certified.estimate, certified.std_error], rtol=1e-11)
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(6 * len(PAIRS)) if PAIRS[seed % len(PAIRS)] in PENALISED])
+def test_penalised_fits_of_the_same_families_are_optimal(seed):
+    problem = random_glm(seed)
+    family = {"tweedie": riata.Tweedie(1.5), "negative_binomial": riata.NegativeBinomial(2)}.get(
+        problem.family, problem.family
+    )
+    X, (y, weights), mix = problem.X[:, problem.X.std(axis=0) > 0], problem.response(), [1, 0.5, 0][seed % 3]
+    options = {"family": family, "link": problem.link, "weights": problem.weights, "offset": problem.offset}
+    path, shares = (
+        riata.fit_path(problem.storage(X), problem.y, l1_ratio=mix, lambdas=12, **options),
+        weights / weights.sum(),
+    )
+    Z, eta = X - shares @ X, path.predict(X, offset=problem.offset, kind="link")
+    deviation, mean = np.sqrt(shares @ Z**2), MEANS[problem.link](eta)
+    with np.errstate(all="ignore"):
+        slopes = np.nan_to_num(
+            (mean - y[:, None]) * SLOPES[problem.link](eta) / variance(problem.family, mean, 2), posinf=0, neginf=0
+        )
+    used = deviation > 1e-9 * np.abs(X).max(axis=0)
+    coefs = (path.coefs.toarray() * deviation)[:, used]
+    pulls = slopes.T * shares @ (Z[:, used] / deviation[used]) / path.lambdas[:, None] + (1 - mix) * coefs
+    assert np.where(coefs == 0, np.abs(pulls) - mix, np.abs(pulls + mix * np.sign(coefs))).max() < 2e-3

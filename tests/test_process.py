@@ -168,7 +168,10 @@ print(sys.stderr.getvalue().count("compiling"))
 
 def test_importing_loads_no_optional_library():
     assert (
-        python("import sys; print(*{'sklearn', 'pandas', 'duckdb', 'tqdm', 'scipy.optimize'} & set(sys.modules))") == []
+        python(
+            "import sys; print(*{'sklearn', 'pandas', 'matplotlib', 'dask', 'pyarrow', 'tqdm', 'scipy.optimize'} & set(sys.modules))"
+        )
+        == []
     )
 
 

@@ -5,18 +5,39 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from riata.arrays import Array, Floats
+from riata.arrays import Array, Floats, Indices
 from riata.design import Moments
 from riata.inputs import Inputs
 from riata.progress import Progress
-from riata.results import Path, Schema
-from riata.solve import Solver, automatic_grid
+from riata.results import Model, Path, Schema
+from riata.solve import Problem, Sample, Solver, automatic_grid, solve_one
+
+
+def _problem(inputs: Inputs, l1_ratio: float, count: int) -> Problem:
+    moments = Moments.of(inputs.design, inputs.loss.y, inputs.loss.weights) if inputs.prefers_moments(count) else None
+    return inputs.problem(inputs.sample(moments), l1_ratio)
+
+
+def _schema(inputs: Inputs, sample: Sample, aliased: Indices) -> Schema:
+    names = tuple(inputs.names[j] for j in aliased.tolist())
+    return Schema.of(inputs.prepared, sample, inputs.outcomes.classes, inputs.call, names)
+
+
+def _explained(losses: Floats, sample: Sample) -> Floats:
+    return 1 - losses / sample.null_loss if sample.null_loss > 0 else np.zeros(len(losses))
+
+
+def fit_one(inputs: Inputs, l1_ratio: float, lam: float) -> Model:
+    problem, batch, aliased = solve_one(_problem(inputs, l1_ratio, 1), lam)
+    (intercepts, coefs), coef = problem.in_user_units(batch), np.zeros(len(inputs.names))
+    coef[batch.columns] += coefs[0]  # adding turns −0 into 0
+    facts = bool(batch.converged[0]), float(batch.kkt[0]), float(_explained(batch.losses, problem.sample)[0])
+    return Model(coef, float(intercepts[0]), lam, l1_ratio, *facts, _schema(inputs, problem.sample, aliased))
 
 
 def fit_path(inputs: Inputs, l1_ratio: float, grid: int | Floats, progress: Progress) -> Path:
     count = grid if isinstance(grid, int) else len(grid)
-    moments = Moments.of(inputs.design, inputs.loss.y, inputs.loss.weights) if inputs.prefers_moments(count) else None
-    solver = Solver(inputs.problem(inputs.sample(moments), l1_ratio))
+    solver = Solver(_problem(inputs, l1_ratio, count))
     progress.expect(count)
     builder = PathBuilder(inputs, solver, l1_ratio)
     builder.extend(automatic_grid(solver, grid) if isinstance(grid, int) else grid, progress)
@@ -54,8 +75,6 @@ class PathBuilder:
         lambdas, intercepts, converged, kkt, losses = (fact[places] for fact in facts)
         starts = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
         coefs = sparse.csr_array((values, indices, starts), shape=(len(places), len(inputs.names)))
-        aliased = tuple(inputs.names[j] for j in self._solver.aliased.tolist())
-        schema = Schema.of(inputs.prepared, sample, inputs.outcomes.classes, inputs.call, aliased)
-        explained = 1 - losses / sample.null_loss if sample.null_loss > 0 else np.zeros(len(losses))
+        schema, explained = _schema(inputs, sample, self._solver.aliased), _explained(losses, sample)
         coefs = coefs if (np.diff(places) == 1).all() else coefs[places]
         return Path(lambdas, coefs, intercepts, converged, kkt, explained, self._l1_ratio, schema)

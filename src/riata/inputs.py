@@ -134,6 +134,9 @@ def free_terms(options: PenaltyOptions, lam: float | None) -> Callable[[Any], bo
 def _factors_and_bounds(
     options: PenaltyOptions, names: Sequence[str], groups: Mapping[str, list[int]]
 ) -> tuple[Floats, Floats, Floats]:
+    count, factor = len(names), options.penalty_factor
+    if type(factor) is float and factor == 1 and options.lower is None and options.upper is None:
+        return np.ones(count), np.full(count, -np.inf), np.full(count, np.inf)
     factors = _per_column(options.penalty_factor, "penalty_factor", names, groups, 1.0)
     lower, upper = (
         _per_column(options.lower, "lower", names, groups, -np.inf),

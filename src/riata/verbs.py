@@ -18,7 +18,7 @@ from riata.inputs import Inputs
 from riata.options import Options, PenaltyOptions, call_text, takes
 from riata.preparation import Prepared
 from riata.progress import Progress
-from riata.results import CV, Model, Path
+from riata.results import CV, Model, Path, Schema
 from riata.selection import cross_validate, is_pairs, make_folds
 from riata.solve import TOL
 
@@ -46,11 +46,13 @@ def fit(
     parsed, mix = PenaltyOptions.parse(fit, options), _mix(l1_ratio)
     if lam is None:
         raise InputError("fit needs lam, the strength of the penalty; fit_cv chooses one for you")
-    grid = np.array([checks.number(lam, "lam", 0, checks.LARGEST)])
-    call = _call(fit, X, y, {"lam": lam, "l1_ratio": l1_ratio, **options})
-    path = _run(X, {"y": y}, parsed, call, lambda data, progress: fitting.fit_path(data, mix, grid, progress), lam)
-    _warn(path, path.converged)
-    return path[0]
+    strength, call = (
+        checks.number(lam, "lam", 0, checks.LARGEST),
+        _call(fit, X, y, {"lam": lam, "l1_ratio": l1_ratio, **options}),
+    )
+    model = _run(X, {"y": y}, parsed, call, lambda data, _: fitting.fit_one(data, mix, strength), strength)
+    _warn(model.schema, np.array([model.converged]))
+    return model
 
 
 @takes(PenaltyOptions)
@@ -69,7 +71,7 @@ def fit_path(
     parsed, mix, grid = PenaltyOptions.parse(fit_path, options), _mix(l1_ratio), inputs.grid(lambdas)
     call = _call(fit_path, X, y, {"lambdas": lambdas, "l1_ratio": l1_ratio, **options})
     path = _run(X, {"y": y}, parsed, call, lambda data, progress: fitting.fit_path(data, mix, grid, progress))
-    _warn(path, path.converged)
+    _warn(path.schema, path.converged)
     return path
 
 
@@ -115,7 +117,7 @@ def fit_cv(
 
     own = {"lambdas": lambdas, "l1_ratio": l1_ratio, "folds": folds, "fold_groups": fold_groups}
     cv = _run(X, per_row, parsed, _call(fit_cv, X, y, own | options), job)
-    _warn(cv.path, np.concatenate([curve.converged for curve in cv.curves]))
+    _warn(cv.path.schema, np.concatenate([curve.converged for curve in cv.curves]))
     return cv
 
 
@@ -187,14 +189,14 @@ def _run(
         return prepared.run(lambda design: job(Inputs.check(design, prepared, options, call), progress))
 
 
-def _warn(path: Path, converged: Flags) -> None:
+def _warn(schema: Schema, converged: Flags) -> None:
     if failures := np.count_nonzero(~converged):
         message = (
             f"the fit stopped short of tol at {failures} of {len(converged)} values of lambda (see `converged`); "
             "the usual cause is nearly dependent columns, or a huge outlier, under little or no penalty"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    _warn_of_aliasing(path.schema.aliased, stacklevel=4)
+    _warn_of_aliasing(schema.aliased, stacklevel=4)
 
 
 def _warn_of_aliasing(names: Sequence[str], stacklevel: int) -> None:

@@ -153,5 +153,9 @@ def _reason_for_binomial(X: Any, y: Any, formula: str | None) -> str | None:
         name, values = repr(responses[0].text), getattr(values, "labels", values)
     elif isinstance(y, str) and y in X:
         name, values = repr(y), X[y]
-    count = len(values.levels) if isinstance(values, Labels) else pandas.Series(np.ravel(values)).nunique()
+    if isinstance(values, Labels):
+        count = len(values.levels)
+    else:
+        column = values if isinstance(values, pandas.Series) else pandas.Series(np.ravel(values))
+        count = column.nunique() if column.iloc[:1000].nunique() <= 2 else 0
     return f"{name} has two values" if count == 2 else None

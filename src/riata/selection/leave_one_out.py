@@ -9,7 +9,9 @@ from scipy import linalg
 
 from riata.arrays import Floats
 from riata.solve import Sample
+from riata.solve.information import inverse_root
 
+_FEWEST_FOR_EIGENVECTORS = 8
 _FLOOR = 1e-12  # of a standardised column's square, which keeps dependent columns apart
 
 
@@ -52,13 +54,27 @@ def _by_rows(sample: Sample, ridges: Floats, lambdas: Floats) -> LeftOut:
     used, duals = loss.weights.nonzero()[0], np.zeros((len(lambdas), len(loss.y)))
     roots = np.sqrt(loss.weights[used])
     kernel = sample.row_gram(index, 1 / ridges)[np.ix_(used, used)] * roots * roots[:, None]
-    if sample.fit_intercept:  # centring made this direction null; it is given the largest value, and then left out
-        kernel += np.outer(roots, roots) * 2 * (kernel.trace() or 1)
-    values, vectors = np.linalg.eigh(kernel)
-    count = len(used) - sample.fit_intercept
-    inverses, vectors = 1 / (np.maximum(values[:count], 0) + lambdas[:, None]), vectors[:, :count]
-    duals[:, used] = (inverses * (roots * loss.y[used] @ vectors)) @ vectors.T * roots
-    residuals = np.zeros_like(duals)
-    residuals[:, used] = duals[:, used] / (inverses @ (vectors**2).T * loss.weights[used])
+    lift = 2 * (kernel.trace() or 1)
+    if sample.fit_intercept:  # centring made this direction null, so it is lifted, and then taken out of the inverse
+        kernel += np.outer(roots, roots) * lift
+    residuals, direction = np.zeros_like(duals), roots * sample.fit_intercept
+    products, diagonals = _inverses(kernel, lambdas, roots * loss.y[used], sample)
+    duals[:, used] = products * roots
+    residuals[:, used] = products / (roots * (diagonals - np.outer(1 / (lift + lambdas), direction**2)))
     points = sample.columns(index, once=True).transposed_times(duals) * np.append(0, 1 / ridges)
     return LeftOut(residuals, points)
+
+
+def _inverses(kernel: Floats, lambdas: Floats, y: Floats, sample: Sample) -> tuple[Floats, Floats]:
+    """For each λ, the inverse of the kernel plus λ times y, and its diagonal."""
+
+    def by_factor(lam: float) -> tuple[Floats, Floats]:
+        root = inverse_root(kernel + lam * np.eye(len(kernel)))[0]
+        return root @ y @ root, np.vecdot(root.T, root.T)
+
+    if len(lambdas) < _FEWEST_FOR_EIGENVECTORS and lambdas.min() > _FLOOR * kernel.trace():
+        products, diagonals = zip(*sample.workers.map(by_factor, lambdas.tolist()), strict=True)
+        return np.array(products), np.array(diagonals)
+    values, vectors = np.linalg.eigh(kernel)
+    inverses = 1 / (np.maximum(values, 0) + lambdas[:, None])
+    return inverses * (y @ vectors) @ vectors.T, inverses @ (vectors**2).T

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +14,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 import riata
 from riata import checks
-from riata.arrays import Floats
+from riata.arrays import EPSILON, Floats
 from riata.errors import InputError, listing
-from riata.preparation import thread_count
 from riata.sklearn.base import Linear, only, parameters, scorer, total
-from riata.workers import Workers
 
 _MIXES = {"l1": 1.0, "l2": 0.0, None: 0.0}
 
@@ -135,14 +132,8 @@ class LogisticRegressionCV(_Logistic):
         if not (len(self.Cs_) and self.Cs_.all()) or self.penalty is None:
             raise InputError("Cs must be positive, and there must be a penalty to tune")
         mixes = list(dict.fromkeys(map(self._mix, [None] if self.l1_ratios is None else self.l1_ratios)))
-        splits, team = (
-            list(check_cv(self.cv, y, classifier=True).split(X, y)),
-            Workers(thread_count(self._options(X)["n_jobs"])),
-        )
-        one = partial(self._on_fold, X, y, given, weights)
-        found = team.run(
-            partial(team.map, lambda job: one(*job), [(*split, mix) for split in splits for mix in mixes]), long=True
-        )
+        splits = list(check_cv(self.cv, y, classifier=True).split(X, y))
+        found = [self._on_fold(X, y, given, weights, train, test, mix) for train, test in splits for mix in mixes]
         points, scores = (
             np.reshape(part, (len(splits), len(mixes), *np.shape(part)[1:])) for part in zip(*found, strict=True)
         )
@@ -163,7 +154,7 @@ class LogisticRegressionCV(_Logistic):
     ) -> tuple[Floats, Floats]:
         shares, options = (
             only(train, weights, len(y)),
-            self._options(X, n_jobs=1, family="binomial", l1_ratio=mix),
+            self._options(X, family="binomial", l1_ratio=mix),
         )
         path = riata.fit_path(
             X, y == self.classes_[1], weights=shares, lambdas=1 / (self.Cs_ * shares.sum()), **options
@@ -175,6 +166,9 @@ class LogisticRegressionCV(_Logistic):
         if self.scoring is None:
             hits = path.predict(X[test], kind="class") == (y[test] == self.classes_[1])[:, None]
             return points, np.average(hits, axis=0, weights=judged)
+        if self.scoring == "neg_log_loss":  # the scorer would check and sort the labels again for each C
+            margins = path.predict(X[test], kind="link") * np.where(y[test] == self.classes_[1], 1, -1)[:, None]
+            return points, np.average(np.maximum(special.log_expit(margins), np.log(EPSILON)), axis=0, weights=judged)
         score, model, held_out = scorer(self.scoring), LogisticRegression(), X[test]
         model.classes_ = self.classes_
         return points, np.array([score(model._keep(point), held_out, y[test], judged) for point in points])

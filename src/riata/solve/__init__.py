@@ -9,7 +9,7 @@ from riata.solve.problem import Problem
 from riata.solve.sample import Sample
 from riata.solve.scoring import TOL, Iteration, Solution, minimise
 from riata.solve.separation import open_sides
-from riata.solve.solver import Solver
+from riata.solve.solver import Solver, solve_one
 
 __all__ = [
     "TOL",
@@ -32,4 +32,5 @@ __all__ = [
     "is_shallow",
     "minimise",
     "open_sides",
+    "solve_one",
 ]

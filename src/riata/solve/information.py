@@ -140,7 +140,7 @@ def _factorise(
             stays = np.append(np.ones(len(basis.plain), bool), is_real)
             basis, nulls = Basis(basis.plain, mixed[is_real]), np.vstack([nulls, mixed[~is_real]])
             gram = gram[np.ix_(stays, stays)]
-        root, inflation = _inverse_root(gram)
+        root, inflation = inverse_root(gram)
         if inflation <= 1 / _WEAK:
             return Information(basis, root, plain_gram), nulls
         if not (may_mix and 0 < gram.diagonal().min() <= gram.diagonal().max() < np.inf):
@@ -151,8 +151,8 @@ def _factorise(
     return None, nulls
 
 
-def _inverse_root(gram: Floats) -> tuple[Floats, float]:
-    """Also returns the largest variance inflation, which is infinite if there is no Cholesky factor."""
+def inverse_root(gram: Floats) -> tuple[Floats, float]:
+    """The inverse of the lower Cholesky factor, and the largest variance inflation: infinite if there is none."""
     if not len(gram):
         return gram, 1.0
     factor, failed = lapack.dpotrf(gram.T, lower=True)

@@ -56,16 +56,20 @@ class Ridge:
         if not self.decomposable or penalty.bounded.any() or penalty.rest.any():
             return
         sound = np.ones(len(lambdas), bool)
-        if self._wide:
+        is_direct = self._wide and sample.family.is_least_squares and len(lambdas) == 1 and not self._free.any()
+        if self._wide and not is_direct:
             reduced = list(path_of(self._reduction[0], lambdas))
             coefs = [self._reduction[0].in_user_units(batch) for batch in reduced]
             solutions = np.vstack([np.column_stack(pair) for pair in coefs])
             sound = np.concatenate([batch.converged for batch in reduced])
-        elif not sample.family.is_least_squares or len(lambdas) < _FEWEST_LAMBDAS:
+        elif not is_direct and (not sample.family.is_least_squares or len(lambdas) < _FEWEST_LAMBDAS):
             return
         for span in spans(len(lambdas), max(_BATCH_ENTRIES // self._sub.width, 8)):
             sample.workers.checkpoint()
-            points = self._expand(solutions[span]) if self._wide else self._shrink(lambdas[span])
+            if is_direct:
+                points = self._from_loads(self._loads_at(lambdas[0])[None])
+            else:
+                points = self._expand(solutions[span]) if self._wide else self._shrink(lambdas[span])
             found = self._sub.evaluate(points)
             batch = self._sub.batch(lambdas[span], points, found, sound[span])
             # Nearly dependent columns, or penalties that differ by many orders of magnitude, defeat a decomposition.
@@ -120,9 +124,23 @@ class Ridge:
         _, rows, factor = self._reduction
         loads = np.zeros((len(solutions), self._problem.sample.design.n_rows))
         loads[:, rows] = linalg.solve_triangular(factor, solutions[:, 1 : 1 + len(rows)].T, lower=True, trans="T").T
-        points = self._sub.columns.transposed_times(loads)
-        multipliers = np.zeros(self._sub.width)
-        multipliers[1:][self._penalised] = 1 / self._weights
-        points *= multipliers
+        points = self._from_loads(loads)
         points[:, 0], points[:, 1:][:, self._free] = solutions[:, 0], solutions[:, 1 + len(rows) :]
         return points
+
+    def _from_loads(self, loads: Floats) -> Floats:
+        """The penalised coefficients, which are combinations of the rows."""
+        multipliers = np.zeros(self._sub.width)
+        multipliers[1:][self._penalised] = 1 / self._weights
+        points = self._sub.columns.transposed_times(loads)
+        points *= multipliers
+        return points
+
+    def _loads_at(self, lam: float) -> Floats:
+        """For least squares. If the factor fails, the check of the solution will too."""
+        sample, roots = self._problem.sample, np.sqrt(self._problem.sample.loss.weights)
+        kernel = sample.row_gram(self._sub.index[self._penalised], 1 / self._weights)
+        kernel *= roots
+        kernel *= roots[:, None]
+        kernel.flat[:: len(roots) + 1] += lam
+        return roots * np.nan_to_num(linalg.lapack.dposv(kernel.T, roots * sample.loss.y, overwrite_a=True)[1])

@@ -109,8 +109,8 @@ class Sample:
     def normal_equations(self) -> Floats:
         """The Gram matrix of the ones, every standardised column and y, from the moments."""
         assert self.moments is not None
-        factor = np.append(1 / self.scale, 1)
-        mean = (self.moments.pivot - np.append(self.centre, self.y_shift) + self.moments.excess) * factor
+        factor = np.concatenate([1 / self.scale, [1]])
+        mean = (self.moments.pivot - np.concatenate([self.centre, [self.y_shift]]) + self.moments.excess) * factor
         gram = np.empty((len(mean) + 1, len(mean) + 1))
         gram[0, 0], gram[0, 1:], gram[1:, 0] = 1, mean, mean
         np.multiply(self.moments.covariance, factor, out=gram[1:, 1:])

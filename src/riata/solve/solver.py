@@ -9,11 +9,29 @@ import numpy as np
 from riata.arrays import Floats, Indices
 from riata.lazy import lazy
 from riata.solve.batch import Batch
+from riata.solve.exact import LeastSquares
+from riata.solve.methods import History
 from riata.solve.path import PathFollower, needs_screening
 from riata.solve.problem import Evaluation, Problem, Subproblem
 from riata.solve.ridge import Ridge
 from riata.solve.screening import Screen
 from riata.solve.unpenalised import fit_unpenalised
+
+
+def solve_one(problem: Problem, lam: float) -> tuple[Problem, Batch, Indices]:
+    """The solution at one λ, with the problem as it was solved and its aliased columns."""
+    penalty, lambdas = problem.penalty, np.array([lam])
+    if lam and problem.sample.moments and not (penalty.unpenalised.any() or penalty.has_finite_bounds):
+        # The active-set method needs no start and no working set here, which were most of a small fit's time.
+        sub = Subproblem(problem, np.arange(len(problem.units)))
+        points, converged, _ = LeastSquares(problem.sample.workers.stop).solve(
+            sub, lambdas, History(np.full(2, np.inf), np.zeros((2, sub.width)))
+        )
+        if (batch := sub.batch(lambdas, points, sub.evaluate(points), converged)).converged[0]:
+            return problem, batch, sub.index[:0]
+    solver = Solver(problem)
+    (batch,) = solver.solve(lambdas)
+    return solver.problem, batch, solver.aliased
 
 
 class Solver:

@@ -130,7 +130,7 @@ def _terms(source: Source, given: Mapping[str, Any], reading: Reading) -> tuple[
     elif reading.is_free is None:
         formula = Formula.of_columns(free)
     else:
-        others = source.not_numeric().union(reading.categorical)
+        others = source.not_numeric.union(reading.categorical)
         numbers = [name for name in free if name not in others] if others else free
         formula = Formula.of_columns([name for name in free if name in others] if others else [])
     if bool(formula.responses) == (given["y"] is not None):

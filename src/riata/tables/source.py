@@ -13,6 +13,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.errors import InputError, listing
+from riata.lazy import lazy
 from riata.tables.frame import MANY_ROWS, Column, Frame, Labels, threads_for
 from riata.workers import Workers
 
@@ -64,21 +65,38 @@ class Source:
         hint = f"is it {close[0]!r}?" if close and len(absent) == 1 else f"it has {listing(self.names)}"
         raise InputError(f"the table has no column {listing(absent)}; {hint}")
 
+    @lazy
+    def _dtypes(self) -> list[Any]:
+        return (
+            self._table.dtypes.tolist()
+            if self._is_pandas
+            else self._table.to_native().dtypes
+            if self._is_polars
+            else self._table.schema.dtypes()
+        )
+
+    @property
+    def _is_polars(self) -> bool:
+        """Its own dtypes and matrix are much quicker for thousands of columns."""
+        return not self._is_pandas and self._table.implementation.is_polars()
+
+    @lazy
     def not_numeric(self) -> set[str]:
+        kinds = set(self._dtypes)
         if self._is_pandas:
-            dtypes = self._table.dtypes.tolist()
-            others = {dtype for dtype in set(dtypes) if dtype.kind not in "biuf" or dtype.name == "category"}
+            others = {dtype for dtype in kinds if dtype.kind not in "biuf" or dtype.name == "category"}
         else:
-            dtypes = self._table.schema.dtypes()
-            others = {dtype for dtype in set(dtypes) if not (dtype.is_numeric() or dtype.is_boolean())}
-        return {name for name, dtype in zip(self.names, dtypes, strict=True) if dtype in others} if others else set()
+            others = {dtype for dtype in kinds if not (dtype.is_numeric() or str(dtype) == "Boolean")}
+        return (
+            {name for name, dtype in zip(self.names, self._dtypes, strict=True) if dtype in others} if others else set()
+        )
 
     def read(
         self, wanted: Sequence[str], number_names: Sequence[str], labelled: Collection[str], workers: Workers
     ) -> Frame:
         """Those that are `labelled` may hold anything that has a spelling, such as dates."""
-        self.places([*wanted, *(name for name in number_names if name not in self)])
-        in_bulk = len(number_names) > 8 and self.n_rows < MANY_ROWS and self.not_numeric().isdisjoint(number_names)
+        self.places([*wanted, *number_names])
+        in_bulk = len(number_names) > 8 and self.n_rows < MANY_ROWS and self.not_numeric.isdisjoint(number_names)
         singly = [*wanted, *(() if in_bulk else number_names)]
         read, series = _from_pandas if self._is_pandas else _from_narwhals, [self._series(name) for name in singly]
         found = workers.map(
@@ -98,16 +116,29 @@ class Source:
         )
 
     def _block(self, names: Sequence[str]) -> Array:
-        if not self._is_pandas:
-            block = self._table.select(list(names)).to_numpy()
-        else:
-            places = self.places(names)
-            is_run = places == list(range(places[0], places[-1] + 1))  # a slice shares the table's memory
-            part = self._table.iloc[:, slice(places[0], places[-1] + 1) if is_run else np.array(places)]
-            first, *others = set(part.dtypes.tolist())
-            block = (
-                part.to_numpy() if isinstance(first, np.dtype) and not others else part.to_numpy(float, na_value=np.nan)
+        places = self.places(names)
+        chosen = (
+            slice(places[0], places[-1] + 1) if places == list(range(places[0], places[-1] + 1)) else np.array(places)
+        )
+        # Choosing among thousands of a table's columns takes longer than converting a few too many.
+        is_whole = not self.not_numeric and len(places) > 0.9 * len(self.names)
+        if self._is_pandas:
+            first, *others = set(self._dtypes if is_whole else map(self._dtypes.__getitem__, places))
+            part, is_uniform = (
+                self._table if is_whole else self._table.iloc[:, chosen],
+                isinstance(first, np.dtype) and not others,
             )
+            has_own_gaps = not all(isinstance(dtype, np.dtype) for dtype in (first, *others))
+            block = part.to_numpy(None if is_uniform else float, **({"na_value": np.nan} if has_own_gaps else {}))
+        else:
+            block = (
+                self._table
+                if is_whole
+                else self._table[:, places]
+                if self._is_polars
+                else self._table.select(list(names))
+            ).to_numpy()
+        block = block[:, chosen] if is_whole else block
         return (block.astype(float) if block.dtype.kind == "O" else block).T
 
 

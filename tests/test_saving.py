@@ -1,0 +1,166 @@
+"""Model files: round trips, earlier versions, and files that are damaged or edited."""
+
+import json
+import pickle
+import warnings
+import zipfile
+from functools import cache
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_equal
+from saved_examples import FOLDER, MAKERS, TABLE, figures
+from scipy import sparse
+
+import riata
+from riata.saving import archive
+
+made = cache(lambda name: MAKERS[name]())
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "model.riata"
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_everything_survives(name, file):
+    result = made(name)
+    joblib.dump(result, file)
+    copies = [joblib.load(file), pickle.loads(pickle.dumps(result))]
+    result.save(file)
+    content, loaded = file.read_bytes(), riata.load(file)
+    for copy in *copies, loaded, pickle.loads(pickle.dumps(loaded)):
+        assert (type(copy), copy.summary()) == (type(result), result.summary())
+        for key, values in figures(result).items():
+            assert_allclose(figures(copy)[key], values, rtol=1e-12)
+    loaded.save(file)
+    assert file.read_bytes() == content
+    if isinstance(result, riata.GLM):
+        assert_allclose(loaded.with_data(TABLE).residuals(), result.residuals())
+
+
+@pytest.mark.parametrize("version", range(1, archive.VERSION + 1))
+def test_files_of_every_version_open_whole(version):
+    for name, expected in json.loads((FOLDER / f"{version}/figures.json").read_text()).items():
+        found = figures(riata.load(FOLDER / f"{version}/{name}.riata"))
+        for key, values in expected.items():
+            assert_allclose(found[key], values, rtol=1e-9, err_msg=f"{name}: {key}")
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [3, 7], [0.5, 1.5], ["いいえ", "はい"], np.array(["a", "b"], object)]
+)
+def test_class_labels_keep_their_type(labels, file):
+    X, y = TABLE[["x"]].to_numpy(), np.take(labels, TABLE.state == "ill")
+    (model := riata.fit(X, y, family="binomial", lam=0.01)).save(file)
+    assert_equal(riata.load(file).predict(X, kind="class"), model.predict(X, kind="class"), strict=True)
+
+
+@pytest.mark.parametrize("verb", [riata.fit_cv, riata.fit_glm])
+def test_a_file_does_not_grow_with_the_rows_or_hold_any(verb, file):
+    sizes = []
+    for copies in 1, 300:
+        table = pd.concat([TABLE] * copies, ignore_index=True).assign(x=lambda table: table.x + np.sin(table.index) / 9)
+        verb(
+            table[["x", "g"]],
+            table["count"].tolist(),
+            weights=table.years.tolist(),
+            **({"lambdas": [1, 0.1]} if verb is riata.fit_cv else {}),
+        ).save(file)
+        with zipfile.ZipFile(file) as opened:
+            content = b"".join(map(opened.read, opened.namelist()))
+        assert not any(
+            value.tobytes() in content or str(value).encode() in content for value in table.x.to_numpy()[1:120]
+        )
+        sizes.append(len(content))
+    assert sizes[1] < sizes[0] + 100
+
+
+def test_a_sparse_model_of_a_million_columns_is_small(file):
+    X = sparse.random_array((100, 1_000_000), density=2e-5, random_state=0)
+    riata.fit(X, np.sin(np.arange(100)), lam=0.05).save(file)
+    assert file.stat().st_size < 5000
+
+
+def test_a_failed_save_leaves_the_old_file(file, monkeypatch):
+    file.write_text("precious")
+    monkeypatch.setattr(zipfile.ZipFile, "writestr", lambda *arguments: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        made("model").save(file)
+    assert [path.read_text() for path in file.parent.iterdir()] == ["precious"]
+
+
+def edited(name, file, change):
+    made(name).save(file)
+    with zipfile.ZipFile(file) as opened:
+        parts = {part: opened.read(part) for part in opened.namelist()}
+    change(record := json.loads(parts["model.json"]))
+    with zipfile.ZipFile(file, "w") as opened:
+        for part, content in (parts | {"model.json": json.dumps(record)}).items():
+            opened.writestr(part, content)
+    return file
+
+
+@pytest.mark.parametrize(
+    "expression", ["open({marker!r}, 'w')", "np.save({marker!r}, x)", "I(x.tofile({marker!r}))", "I((lambda: x)())"]
+)
+def test_an_expression_in_a_file_is_never_run(expression, file):
+    text = expression.format(marker=str(file.parent / "marker"))
+    edited("glm", file, lambda record: record["schema"]["layout"]["factors"][0].update(text=text))
+    with pytest.raises(riata.InputError, match="damaged"):
+        riata.load(file)
+    assert list(file.parent.iterdir()) == [file]
+
+
+def test_newer_oversized_and_foreign_files_are_refused(file, monkeypatch):
+    with pytest.raises(riata.InputError, match="version 99, from a newer riata"):
+        riata.load(edited("model", file, lambda record: record.update(version=99)))
+    for content in b"", pickle.dumps(made("model")), b"x,y\n1,2\n":
+        file.write_bytes(content)
+        with pytest.raises(riata.InputError, match="not a riata model file"):
+            riata.load(file)
+    monkeypatch.setattr(archive, "_MOST_BYTES", 100_000)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as opened:
+        opened.writestr("model.json", " " * 200_000)
+    with pytest.raises(riata.InputError, match="too large when unpacked"):
+        riata.load(file)
+
+
+@pytest.mark.parametrize("name", ["model", "cv", "glm"])
+def test_a_file_with_damaged_bytes_loads_whole_or_not_at_all(name, file):
+    made(name).save(file)
+    content, rng, refused = file.read_bytes(), np.random.default_rng(0), 0
+    for trial in range(120):
+        place = rng.integers(len(content))
+        file.write_bytes(
+            content[:place] + (bytes([content[place] ^ 1 << trial % 8]) + content[place + 1 :]) * (trial % 4 > 0)
+        )
+        try:
+            assert riata.load(file).summary() == made(name).summary()
+        except riata.InputError:
+            refused += 1
+    assert refused > 60
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_file_with_an_edited_field_gives_a_clear_error_or_works(name, file):
+    rng = np.random.default_rng(0)
+
+    def change(node):
+        key = rng.choice(list(node)) if isinstance(node, dict) else rng.integers(len(node))
+        if isinstance(node[key], dict | list) and node[key] and rng.random() < 0.9:
+            return change(node[key])
+        node[key] = [None, -1, 0, 3, 10**9, "text", [], {}, True, 1.5][rng.integers(10)]
+
+    refused = 0
+    for _ in range(60):
+        edited(name, file, lambda record: change(record["schema"] if rng.random() < 0.5 else record))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                assert len(riata.load(file).predict(TABLE)) == len(TABLE)
+        except riata.InputError:
+            refused += 1
+    assert refused > 20
