@@ -167,12 +167,8 @@ print(sys.stderr.getvalue().count("compiling"))
 
 
 def test_importing_loads_no_optional_library():
-    assert (
-        python(
-            "import sys; print(*{'sklearn', 'pandas', 'matplotlib', 'dask', 'pyarrow', 'tqdm', 'scipy.optimize'} & set(sys.modules))"
-        )
-        == []
-    )
+    heavy = {"sklearn", "pandas", "matplotlib", "dask", "pyarrow", "tqdm", "scipy.optimize"}
+    assert python(f"import sys; print(*{heavy} & set(sys.modules))") == []
 
 
 @pytest.mark.parametrize(

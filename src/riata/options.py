@@ -26,11 +26,11 @@ class Options:
     """Shared options
     --------------
     family : str or family object
-        The distribution of y: "gaussian", "binomial" or "poisson". `fit_glm` also takes "quasibinomial",
-        "quasipoisson", "negative_binomial", "gamma", `Tweedie(power)` and `NegativeBinomial(shape)`.
+        The distribution of y: "gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson", "gamma",
+        `Tweedie(power)` or `NegativeBinomial(shape)`. Only `fit_glm` estimates the shape, for "negative_binomial".
     link : str, optional
-        By default "identity" for the Gaussian family, "logit" for the binomial ones, and else "log". `fit_glm` also
-        takes "probit", "cloglog", "inverse" and "sqrt".
+        By default "identity" for the Gaussian family, "logit" for the binomial ones, and else "log". The binomial
+        ones also take "probit" and "cloglog". `fit_glm` takes further pairs, with "inverse" and "sqrt" too.
     formula : str, optional
         For a table: the response and the terms, as in "claims ~ age * region + bs(power, df=4)".
     missing : "error", "drop" or "impute"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import riata
-from riata.families import BY_NAME, PENALISED
+from riata.families import BY_NAME
 from riata.families.links import LINKS
 from riata.inference.covariance import KINDS
 from riata.tables import POLICIES
@@ -55,7 +55,9 @@ def _add_fit(verbs: Any) -> Any:
         "data", type=Path, metavar="DATA", help=f"{_TABLES}; svmlight (.svm, .svmlight, .libsvm); or .npy"
     )
     model = _add_column_options(verb)
-    model.add_argument("--family", choices=[family.name for family in PENALISED], help=_IMPLIED)
+    model.add_argument(
+        "--family", choices=[name for name, family in BY_NAME.items() if family.suits_a_penalty], help=_IMPLIED
+    )
     model.add_argument(
         "--l1-ratio",
         type=float,

@@ -22,8 +22,8 @@ __all__ = [
     "resolve",
 ]
 
-PENALISED = (Gaussian(), Binomial(), Poisson())
-BY_NAME = {family.name: family for family in (*PENALISED, QuasiBinomial(), QuasiPoisson(), NegativeBinomial(), Gamma())}
+_USUAL = Gaussian(), Binomial(), Poisson(), QuasiBinomial(), QuasiPoisson(), NegativeBinomial(), Gamma()
+BY_NAME = {family.name: family for family in _USUAL}
 
 
 def resolve(family: object, link: object = None) -> Family:
