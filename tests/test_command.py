@@ -164,6 +164,7 @@ def test_the_usual_spellings_of_a_missing_number(fit, gap):
         (["<25", "25-29", ">35"], [], 13),
         (["1st", "2nd", "3rd"], [], 13),
         (["TRUE", "false"], [], 11),
+        (["café", "cafe\u0301", "tea"], [], 12),
         (["1", "2", "3+"], ["--categorical", "extra"], 13),
         (["a", "A"], ["--categorical", "extra"], 12),
         (["a", "A", "b"], ["--lower-case"], 12),

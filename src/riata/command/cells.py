@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from argparse import Namespace
 from typing import Any, Literal
 
@@ -47,10 +48,7 @@ class ColumnReader:
             if self._kind == "numbers" or not np.isnan(self._numbers[: self._count]).all():
                 raise self._not_a_number(cells, self._count)
             self._texts.append(pyarrow.nulls(self._count, "string"))
-        cells = self._trimmed(cells, _MISSING)
-        if self._options.lower_case:
-            cells = compute.replace_substring_regex(compute.utf8_lower(cells), r"\s+", " ")
-        self._texts.append(cells)
+        self._texts.append(self._trimmed(cells, _MISSING))
 
     def _append(self, numbers: Any) -> None:
         end = self._count + len(numbers)
@@ -103,8 +101,14 @@ class ColumnReader:
         if not self._texts:
             return self._numbers[: self._count]
         cells = pyarrow.chunked_array(self._texts, "string")
-        levels = compute.unique(cells).drop_null().sort()
-        codes, texts = compute.index_in(cells, levels).fill_null(-1).to_numpy(), levels.to_pylist()
+        spelled = compute.unique(cells).drop_null()
+        # An accent may be stored with its letter or after it; both are the same label.
+        labels = [
+            _folded(text) if self._options.lower_case else unicodedata.normalize("NFC", text)
+            for text in spelled.to_pylist()
+        ]
+        places, levels = pandas.factorize(np.array(labels, object), sort=True)
+        codes, texts = np.append(places, -1)[compute.index_in(cells, spelled).fill_null(-1).to_numpy()], levels.tolist()
         if checks_text and self._kind == "any":
             self._require_labels(cells, codes, texts)
         if checks_text and all(re.fullmatch(r"0|-?[1-9]\d{0,14}", text, re.ASCII) for text in texts):
@@ -122,12 +126,16 @@ class ColumnReader:
             raise self._not_a_number(cells, 0)
         spellings: dict[str, int] = {}
         for j in np.argsort(-sizes, kind="stable").tolist():
-            if (usual := spellings.setdefault(" ".join(texts[j].casefold().split()), j)) != j:
+            if (usual := spellings.setdefault(_folded(texts[j]), j)) != j:
                 raise InputError(
                     f"column {self.name!r} has {texts[j]!r} in data row {(codes == j).argmax() + 1}, and "
                     f"{texts[usual]!r} elsewhere; --lower-case merges such labels, and --categorical {self.name!r} "
                     "keeps them apart"
                 )
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def as_text(cells: Any, name: str) -> Any:

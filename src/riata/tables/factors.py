@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -163,7 +164,7 @@ def _places(levels: tuple[Level, ...], known: tuple[Level, ...]) -> Indices:
 
 
 def _spelling(level: Level) -> tuple[str]:
-    text = str(level)
+    text = unicodedata.normalize("NFC", str(level))
     return (text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text),)
 
 
