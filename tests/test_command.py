@@ -118,6 +118,12 @@ def test_other_ways_of_saving_give_the_same_result(fit, text, arguments):
         (with_column("seen", ["03.01.2020", "04.01.2020"]), "--drop 'seen'"),
         (with_column("seen", ["2020-01-03", "2020-01-04"]), "looks like dates"),
         (with_column("patient", [f"P{i}" for i in range(442)]), "identifier"),
+        (with_column("lab", ["<5", "<5", "7"]), "column 'lab' has '<5'"),
+        (with_column("cost", ["1.234.567", "12.000.000"]), "column 'cost' has '1.234.567'"),
+        (
+            with_column("note", ["ok"] * 49 + ['"see chart'] + ["ok"] * 392),
+            "quote before 'see chart' that is never closed",
+        ),
         (with_column("", ["1", "2"]), "column 12 has no name"),
     ],
     ids=lambda value: value[:20],
@@ -164,6 +170,7 @@ def test_the_usual_spellings_of_a_missing_number(fit, gap):
         (["<25", "25-29", ">35"], [], 13),
         (["1st", "2nd", "3rd"], [], 13),
         (["TRUE", "false"], [], 11),
+        (['"one, two\nthree, 4"', "five"], [], 12),
         (["café", "cafe\u0301", "tea"], [], 12),
         (["1", "2", "3+"], ["--categorical", "extra"], 13),
         (["a", "A"], ["--categorical", "extra"], 12),
@@ -241,6 +248,48 @@ def test_glm_with_its_json_report_and_intervals(run):
     assert "use --firth" in run("glm p.csv --formula 'I(area > 1) ~ area'")[1]
 
 
+def predictions(run, line):
+    status, output = run(line)
+    assert status == 0
+    return pd.read_csv(io.StringIO(output)).prediction
+
+
+def test_a_label_that_could_be_a_missing_number_is_kept_when_it_fills_the_first_blocks(fit, monkeypatch):
+    monkeypatch.setattr(formats, "_BLOCK_BYTES", 1)
+    assert (
+        "on 9,000 rows"
+        in fit("arm,y\n" + "".join(f"{'none' if i < 8000 else 'drug'},{i % 7}\n" for i in range(9000)))[1]
+    )
+
+
+def test_a_model_remembers_how_its_file_was_read(run):
+    table = POLICIES.assign(age=POLICIES.age.mask(POLICIES.index % 9 == 0), zip=np.resize(["01", "02", "10"], 300))
+    table.fillna(-999.0).assign(use=table.use.mask(table.index % 2 == 0, table.use.str.upper())).to_csv(
+        "p.csv", index=False
+    )
+    assert (
+        run("glm p.csv --formula 'Claims ~ age + use:area + C(zip)' --na -999 --lower-case --missing impute --out m")[0]
+        == 0
+    )
+    expected = riata.fit_glm(table, formula="claims ~ age + use:area + C(zip)", missing="impute").predict(table)
+    assert_allclose(predictions(run, "predict m p.csv"), expected)
+
+
+def test_a_row_of_gaps_keeps_its_place(run):
+    (model := riata.fit(POLICIES[["age", "area"]], POLICIES.claims, lam=0.01, missing="impute")).save("m")
+    (rows := pd.DataFrame({"age": [20, None, 60], "area": [1, None, 3]})).to_csv("p.csv", index=False)
+    assert_allclose(predictions(run, "predict m p.csv"), model.predict(rows))
+
+
+def test_parquet_gives_the_model_that_python_would(run):
+    table = POLICIES.assign(zip=np.resize(["01", "NA", "10", "10", "10"], 300)).set_index("id")
+    table.astype({"use": pd.CategoricalDtype(["work", "private"])}).to_parquet("p.parquet")
+    expected = riata.fit_glm(pd.read_parquet("p.parquet"), "claims")
+    assert run("glm p.parquet --target claims --out m")[0] == 0
+    assert riata.load("m").terms == expected.terms
+    assert_allclose(predictions(run, "predict m p.parquet --id id"), expected.predict(table))
+
+
 def test_matrix_files(run):
     table = np.loadtxt(DIABETES, delimiter=",", skiprows=1)
     X, y = table[:, :-1], table[:, -1]
@@ -294,6 +343,7 @@ def test_text_stays_text_in_a_spreadsheet(run):
         ("fit bad.svm", "cannot be read"),
         ("glm p.csv --formula 'claims ~ agee'", "--formula names 'agee'"),
         ("glm p.csv --formula 'claims ~ age' --family tweedie", "--power"),
+        ("fit bad.gz --target y", "bad.gz cannot be read"),
         ("predict p.csv p.csv", "not a riata model file"),
     ],
 )
@@ -302,7 +352,7 @@ def test_other_mistakes_get_one_line(run, line, message):
     with pd.ExcelWriter("two.xlsx") as book:
         POLICIES[:9].to_excel(book, sheet_name="good", index=False)
         POLICIES[:9].assign(age=["#DIV/0!", *range(8)]).to_excel(book, sheet_name="bad", index=False)
-    for suffix in "xlsx", "parquet", "npy", "svm":
+    for suffix in "xlsx", "parquet", "npy", "svm", "gz":
         Path(f"bad.{suffix}").write_text("not what it says\n")
     status, output = run(line)
     assert (status, len(output.splitlines())) == (2, 1)

@@ -10,7 +10,7 @@ from oracle import simulate
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -116,6 +116,27 @@ def test_the_glm_regressor(family, power, alpha):
     assert_allclose(
         [*found.predict(X), found.score(X, y + 1)], [*expected.predict(X), expected.score(X, y + 1)], rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("labels", [[1, 2], ["no", "yes"]])
+@pytest.mark.parametrize("scoring", ["recall", "f1", "neg_brier_score"])
+def test_the_later_class_is_the_positive_one(labels, scoring):
+    X, y = simulate("binomial", 120, 3)
+    with warnings.catch_warnings(action="ignore"):
+        found, expected = (
+            m.LogisticRegressionCV(Cs=4, scoring=scoring, **NEWTON).fit(X, np.take(labels, y > 0))
+            for m in (ours, linear_model)
+        )
+    assert_allclose(found.scores_[labels[1]], expected.scores_[labels[1]], rtol=1e-6)
+
+
+def test_groups_reach_the_splitter_and_any_rows_can_be_scored():
+    (X, y), groups = simulate("poisson", 60, 3), np.arange(60) % 7
+    folds = list(GroupKFold(3).split(X, y, groups))
+    assert_allclose(
+        ours.LassoCV(cv=GroupKFold(3)).fit(X, y, groups=groups).mse_path_, ours.LassoCV(cv=folds).fit(X, y).mse_path_
+    )
+    assert ours.GLMRegressor("poisson").fit(X, y).score(X[:5], np.zeros(5)) == 0
 
 
 def test_pipelines_searches_and_selection():

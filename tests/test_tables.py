@@ -194,6 +194,36 @@ def test_a_column_that_is_no_predictor_is_refused_with_the_way_out(column, kind)
     assert len(riata.fit(table, "y", lam=0.1, categorical=["odd"]).coef) == 15 + table.odd.nunique()
 
 
+def test_what_is_no_predictor_stays_out():
+    expected = riata.fit(TABLE, "y", lam=0.1).feature_names
+    assert riata.fit(TABLE, TABLE.y, lam=0.1).feature_names == expected
+    assert riata.fit(pa.Table.from_pandas(TABLE.sample(frac=1, random_state=0)), "y", lam=0.1).feature_names == expected
+
+
+def test_imputing_changes_nothing_without_gaps():
+    plain, imputing = (riata.fit_glm(TABLE, formula="y ~ k + x0:C(k)", missing=way) for way in ("error", "impute"))
+    assert_array_equal(plain.estimates, imputing.estimates)
+
+
+def test_pairing_by_position_is_refused_where_it_could_be_wrong():
+    with pytest.raises(riata.InputError, match="different pandas indexes"):
+        riata.fit_glm({"x0": TABLE.x0}, TABLE.y[::-1])
+    for model in (
+        riata.fit(TABLE, formula="y ~ x1 + x0", lam=0),
+        riata.fit(TABLE[["x0", "x1"]].astype({"x0": object}), TABLE.y, lam=0),
+    ):
+        with pytest.raises(riata.InputError, match="must be a table"):
+            model.predict(TABLE[["x0", "x1"]].to_numpy())
+
+
+def test_errors_name_the_tables_rows_after_others_were_dropped():
+    row = GAPS.dropna().index[-1]
+    with pytest.raises(riata.InputError, match=f"in row {row}$"):
+        riata.fit(GAPS, "y", lam=1, missing="drop", weights=np.where(GAPS.index == row, -1, 1))
+    with pytest.raises(riata.InputError, match=f"'west' in row {row},"):
+        riata.fit(GAPS, "y", lam=1, missing="drop").predict(GAPS.assign(g=GAPS.g.mask(GAPS.index == row, "west")))
+
+
 def test_no_table_is_changed():
     table = GAPS.copy(deep=True)
     riata.fit_cv(table, "y", missing="impute", categorical=["k"]).predict(table)

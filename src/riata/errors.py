@@ -1,6 +1,9 @@
 """The errors and warnings that riata raises."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
@@ -27,3 +30,19 @@ def listing(items: Sequence[object], most: int = 8) -> str:
     """The first few items, for a message."""
     shown = ", ".join(repr(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def with_rows(message: str, spell: Callable[[int], str]) -> str:
+    """Rewrites each "row N" of a message, for a reader who numbers the rows differently."""
+    return re.sub(r"(?<!data )\brow (\d+)", lambda match: spell(int(match[1])), message)
+
+
+@contextmanager
+def counting_rows(kept: Any) -> Iterator[None]:
+    """Errors about the `kept` rows of a table (or about all, if that is None) name their places in the table."""
+    try:
+        yield
+    except InputError as error:
+        if kept is None:
+            raise
+        raise InputError(with_rows(str(error), lambda row: f"row {kept[row] if row < len(kept) else row}")) from None

@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,8 +25,8 @@ def as_path(file: object) -> Path:
 def replacing(file: File) -> Iterator[BinaryIO]:
     """A stream whose content takes the file's place once it is complete. A failure leaves the old file as it was."""
     given = as_path(file)
-    if given.is_char_device() or given.is_fifo():  # a terminal or a pipe cannot be replaced
-        with given.open("wb") as stream:
+    if given.is_char_device() or given.is_fifo() or _is_standard_output(given):  # these cannot be replaced
+        with given.open("ab") as stream:
             yield stream
         return
     target = require_writable(given).resolve()
@@ -41,6 +41,12 @@ def replacing(file: File) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _is_standard_output(path: Path) -> bool:
+    with suppress(OSError):
+        return any(os.path.samestat(path.stat(), os.fstat(descriptor)) for descriptor in (1, 2))
+    return False
 
 
 def require_writable(path: Path) -> Path:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from riata import checks, tables
 from riata.design import Design, as_design
-from riata.errors import InputError, listing
+from riata.errors import InputError, counting_rows, listing
 from riata.names import column_names
 from riata.options import Options
 from riata.tables import Bound, Layout, Reading, Source
@@ -57,11 +57,14 @@ class Prepared:
             X = tables.table_of(checks.array(X, "X"), column_names(options.feature_names, as_design(X).n_columns))
         elif options.feature_names is not None:
             raise InputError("a table has its own names, so it takes no feature_names")
+        source = Source(X)
+        if _is_own_column(given["y"], X, source):
+            drop.append(given["y"].name)
         reading = Reading(
             options.formula, options.missing, drop, categorical, options.fit_intercept, most_columns, is_free
         )
         team = Workers(thread_count(options.n_jobs))
-        bound = team.run(partial(tables.bind, Source(X), given, reading, team), long=False)
+        bound = team.run(partial(tables.bind, source, given, reading, team), long=False)
         return cls(bound.matrix, bound.per_row, options, bound)
 
     @property
@@ -79,7 +82,8 @@ class Prepared:
 
     def run(self, job: Callable[[Design], Result], *, may_be_empty: bool = False) -> Result:
         try:
-            return run_on(self.matrix, self.options.n_jobs, job, may_be_empty=may_be_empty)
+            with counting_rows(self.bound and self.bound.kept):
+                return run_on(self.matrix, self.options.n_jobs, job, may_be_empty=may_be_empty)
         except InputError as error:
             if self.bound:
                 try:
@@ -87,6 +91,14 @@ class Prepared:
                 except InputError as gaps:
                     raise gaps from None
             raise error
+
+
+def _is_own_column(y: Any, table: Any, source: Source) -> bool:
+    """In `fit(table, table.y)`, y must not predict itself."""
+    name = getattr(y, "name", None)
+    return (
+        isinstance(name, str) and name in source and type(column := table[name]) is type(y) and bool(y.equals(column))
+    )
 
 
 def _names(value: Any, option: str) -> list[str]:

@@ -110,8 +110,8 @@ def fit_cv(
 
     def job(data: Inputs, progress: Progress) -> CV:
         given, bound = data.prepared.per_row, data.prepared.bound
-        if bound and bound.kept is not None and is_pairs(folds):
-            raise InputError("rows were dropped, so folds cannot be pairs of row numbers; give a label for each row")
+        if bound and bound.kept is not None and (is_pairs(folds) or hasattr(folds, "test_fold")):
+            raise InputError("rows were dropped, so folds cannot list row numbers; give a label for each row")
         made = make_folds(given.get("folds", folds), given["fold_groups"], data.loss, parsed.seed)
         return cross_validate(data, made, mixes, grid, progress)
 

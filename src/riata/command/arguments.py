@@ -13,7 +13,7 @@ from riata.inference.covariance import KINDS
 from riata.tables import POLICIES
 
 _TABLES = "a CSV, TSV, Parquet or xlsx file"
-_IMPLIED = "default: binomial for a two-valued target, else gaussian"
+_IMPLIED = "default: poisson with an exposure, binomial for a two-valued target, else gaussian"
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 

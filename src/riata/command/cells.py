@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -21,33 +22,46 @@ _MISSING_NUMBER = (*_MISSING, "none", "nil", "missing", "n.a.", "\\n", ".", "?",
 _MONEY = "$€£¥₩"
 _LIKE_A_NUMBER = re.compile(rf"[-+−({_MONEY} ]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[\s%)\-{_MONEY}]*")
 _WITH_A_UNIT = re.compile(r"[-+]?\d+([.,]\d+)?\s*[^\d\s]{1,8}")
+_CENSORED = re.compile(r"[<>≤≥]=? ?[\d.,]+")
+_DOTTED = re.compile(r"(?!\d{1,3}(\.\d{3})+$)\d+(\.\d+){2,}")  # a date or a version, but not thousands
 _FEW_LEVELS = 10
 
 
 class ColumnReader:
     """Takes a column a batch at a time."""
 
-    def __init__(self, name: str, kind: Kind, options: Namespace, first_row: int = 0) -> None:
+    def __init__(self, name: str, kind: Kind, options: Namespace, *, is_typed: bool, first_row: int = 0) -> None:
         self.name, self._kind, self._options, self._first_row = name, kind, options, first_row
+        self._is_typed, self._is_clean = is_typed, options.decimal == "."
         self._numbers, self._count = np.empty(0), 0
         self._texts: list[Any] = []
-        self._is_clean = options.decimal == "." and options.na is None
+        self._undecided: list[Any] | None = []
+        """The cells so far, while all could be missing numbers. A "none" may yet prove to be a label."""
+        self._declared: dict[str, None] | None = None
+        """The levels in their order, if the file says that the column is text."""
 
     def add(self, cells: Any) -> None:
-        is_typed = (
-            pyarrow.types.is_integer(cells.type)
-            or pyarrow.types.is_floating(cells.type)
-            or pyarrow.types.is_decimal(cells.type)
-        )
-        if is_typed and self._kind != "labels":
+        kinds = pyarrow.types
+        if self._kind != "labels" and any(
+            test(cells.type) for test in (kinds.is_integer, kinds.is_floating, kinds.is_decimal)
+        ):
             return self._append(cells.cast("float64", safe=False))
+        values = cells.dictionary if kinds.is_dictionary(cells.type) else cells
+        is_text = any(test(values.type) for test in (kinds.is_string, kinds.is_large_string, kinds.is_string_view))
+        if self._is_typed and self._kind != "numbers" and (is_text or values is not cells):
+            order = () if values is cells else as_text(values, self.name).to_pylist()
+            self._declared = (self._declared or {}) | dict.fromkeys(order)
+            cells = as_text(cells, self.name)
+            return self._texts.append(cells if self._options.na is None else self._trimmed(cells, ()))
         cells = as_text(cells, self.name)
         if self._kind != "labels" and not self._texts:
             if (numbers := self._as_numbers(cells)) is not None:
+                has_no_number = self._undecided is not None and not compute.any(compute.is_finite(numbers)).as_py()
+                self._undecided = [*(self._undecided or ()), cells] if has_no_number else None
                 return self._append(numbers)
-            if self._kind == "numbers" or not np.isnan(self._numbers[: self._count]).all():
+            if self._kind == "numbers" or self._undecided is None:
                 raise self._not_a_number(cells, self._count)
-            self._texts.append(pyarrow.nulls(self._count, "string"))
+            self._texts += [self._trimmed(earlier, _MISSING) for earlier in self._undecided]
         self._texts.append(self._trimmed(cells, _MISSING))
 
     def _append(self, numbers: Any) -> None:
@@ -55,7 +69,11 @@ class ColumnReader:
         if end > len(self._numbers):  # pages that are never written cost no memory
             earlier, self._numbers = self._numbers[: self._count], np.empty(4 * end if self._count else end)
             self._numbers[: self._count] = earlier
-        self._numbers[self._count : end], self._count = numbers.to_numpy(zero_copy_only=False), end
+        added, self._count = self._numbers[self._count : end], end
+        added[:] = numbers.to_numpy(zero_copy_only=False)
+        for spelling in self._options.na or ():  # −999 may be written −999.0
+            with suppress(ValueError):
+                added[added == float(spelling.replace(self._options.decimal, "."))] = np.nan
 
     def _trimmed(self, cells: Any, usual: tuple[str, ...]) -> Any:
         cells, given = compute.utf8_trim_whitespace(cells), self._options.na
@@ -84,8 +102,10 @@ class ColumnReader:
             low, high = (low, middle) if self._as_numbers(cells[low:middle]) is None else (middle, high)
         cell, row = cells[low].as_py().strip(), self._first_row + above + low + 1
         cure = "correct it, or name it with --na"
-        if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell) and self._options.decimal == ".":
-            cure = "use --decimal , for decimal commas; numbers must have no thousands separator"
+        if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) and self._options.decimal == ".":
+            cure = "remove the comma if it separates thousands; if it is the decimal mark, use --decimal ,"
+        elif re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell) and self._options.decimal == ".":
+            cure = "use --decimal , for decimal commas"
         elif _LIKE_A_NUMBER.fullmatch(cell):
             cure = f"write it with the --decimal mark {self._options.decimal!r}, and no thousands separator or symbol"
         elif row == 1:
@@ -111,6 +131,10 @@ class ColumnReader:
         codes, texts = np.append(places, -1)[compute.index_in(cells, spelled).fill_null(-1).to_numpy()], levels.tolist()
         if checks_text and self._kind == "any":
             self._require_labels(cells, codes, texts)
+        if self._declared is not None:
+            place = {level: i for i, level in enumerate(self._declared)}
+            order = sorted(texts, key=lambda text: place.get(text, len(place)))
+            return pandas.Categorical.from_codes(codes, texts).reorder_categories(order)
         if checks_text and all(re.fullmatch(r"0|-?[1-9]\d{0,14}", text, re.ASCII) for text in texts):
             numbers = list(map(int, texts))
             return pandas.Categorical.from_codes(codes, numbers).reorder_categories(sorted(numbers))
@@ -120,9 +144,12 @@ class ColumnReader:
         sizes = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
         patterns = (_LIKE_A_NUMBER, _WITH_A_UNIT) if len(texts) > _FEW_LEVELS else (_LIKE_A_NUMBER,)
         is_numeric = np.array(
-            [any(p.fullmatch(text) for p in patterns) and text.count(".") < 2 + 9 * ("," in text) for text in texts]
+            [any(p.fullmatch(text) for p in patterns) and not _DOTTED.fullmatch(text) for text in texts], bool
         )
-        if 2 * sizes[is_numeric].sum() >= sizes.sum() or is_numeric.sum() > max(_FEW_LEVELS, len(texts) / 2):
+        if is_numeric.any():  # beside plain numbers, "<5" is a limit of detection and no age band
+            is_numeric |= [bool(_CENSORED.fullmatch(text)) for text in texts]
+        is_mostly = 2 * sizes[is_numeric].sum() >= sizes.sum() or is_numeric.sum() > max(_FEW_LEVELS, len(texts) / 2)
+        if is_mostly and (self._declared is None or (len(texts) > _FEW_LEVELS and self._as_numbers(cells) is None)):
             raise self._not_a_number(cells, 0)
         spellings: dict[str, int] = {}
         for j in np.argsort(-sizes, kind="stable").tolist():

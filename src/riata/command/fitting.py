@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +62,20 @@ def glm(options: Namespace) -> str:
 
 def _finish(options: Namespace, result: Any, saved: Any, note: str, describe: Callable[[], Any]) -> str:
     if options.out:
-        saved.save(options.out)
+        _remembering(options, saved).save(options.out)
     if options.report:
         report.write(result, options.report, report.Origin(str(options.data), options.command_line))
     return as_json(describe(), indent=2) if options.json else note + in_command_terms(result.summary())
+
+
+def _remembering(options: Namespace, result: Any) -> Any:
+    """The result with the options that decided what the file's cells mean."""
+    if isinstance(result, riata.CV):
+        return replace(result, path=_remembering(options, result.path))
+    if options.na is None and not options.lower_case:
+        return result
+    spellings = None if options.na is None else tuple(options.na)
+    return replace(result, schema=replace(result.schema, missing_spellings=spellings, folds_case=options.lower_case))
 
 
 def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
@@ -80,6 +91,8 @@ def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
         X, y = _from_table(options), options.target
     names = "formula", "weights", "exposure", "offset", "missing", "drop", "categorical"
     shared = {name: getattr(options, name) for name in names} | {"y": y, "n_jobs": options.jobs}
+    if options.exposure and not options.family:
+        return X, shared | {"family": "poisson"}, "There is an exposure, so the family is poisson.\n"
     if options.family or (reason := _reason_for_binomial(X, y, options.formula)) is None:
         return X, shared | {"family": options.family or "gaussian"}, ""
     return X, shared | {"family": "binomial"}, f"{reason}, so the family is binomial.\n"
@@ -113,7 +126,8 @@ def _from_table(options: Namespace) -> Any:
         options.categorical = [spelled(name, "categorical") for name in options.categorical]
         if options.formula is None:
             options.unpenalised = [spelled(name, "unpenalised") for name in getattr(options, "unpenalised", [])]
-        free = [name for name in header.names if name and name not in dropped and name not in kinds]
+        taken = {*dropped, *kinds, *sheet.index_names}
+        free = [name for name in header.names if name and name not in taken]
         wanted = {
             name: (header.place(name, ""), kinds.get(name, "any"))
             for name in [*kinds, *_predictors(options, header, free)]
@@ -135,7 +149,9 @@ def _predictors(options: Namespace, header: reading.Header, free: list[str]) -> 
         if not free:
             raise InputError(f"{options.data} has no column beside {options.target!r} to predict it from")
         return free
-    formula = Formula.parse(options.formula, free)
+    responses = Formula.parse(options.formula, free).responses
+    taken = {header.names[header.place(name, "--formula")] for response in responses for name in response.variables}
+    formula = Formula.parse(options.formula, [name for name in free if name not in taken])
     names = [name for factor in (*formula.responses, *formula.factors) for name in factor.variables]
     if len({header.place(name, "--formula") for name in names}) < len(set(names)):
         raise InputError("the formula spells one column in two ways; match the header's letter case")

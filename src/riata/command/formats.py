@@ -6,28 +6,49 @@ import codecs
 import csv
 import io
 import itertools
+import re
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow
+import pyarrow.compute
 import pyarrow.csv
 
 from riata.errors import InputError, listing
+from riata.tables.source import index_columns
 
+_NUMBER = re.compile(r" *-?[\d.,]*\d(e[-+]?\d+)?")
 _SEPARATORS = ",;\t|"
 _BLOCK_BYTES = 4 << 20
 _BATCH_CELLS = 1 << 20
 _LONGEST_HEADER = 32 << 20
-_OTHER_FORMATS = (".xls", ".ods", ".json", ".rds", ".rdata", ".sav", ".dta", ".sas7bdat", ".zip", ".npz", ".riata")
+_OTHER_FORMATS = (
+    ".xls",
+    ".ods",
+    ".json",
+    ".rds",
+    ".rdata",
+    ".sav",
+    ".dta",
+    ".sas7bdat",
+    ".zip",
+    ".xz",
+    ".npz",
+    ".riata",
+)
 
 
 class Sheet(NamedTuple):
     header: list[str]
     batches: Iterator[list[Any]]
+    is_typed: bool = False
+    """Whether the file says which columns are text, and which cells are missing."""
+    index_names: Sequence[str] = ()
+    """Columns that are no predictors, though they can be named."""
 
 
 @contextmanager
@@ -39,9 +60,13 @@ def opened(file: Path, options: Namespace) -> Iterator[Sheet]:
         raise InputError(f"{file} is not a kind of table that riata reads; save it as CSV, Parquet or xlsx")
     read = _parquet if suffix in (".parquet", ".pq") else _workbook if suffix in (".xlsx", ".xlsm") else _delimited
     try:
-        header, batches = read(file, options)
-        yield Sheet([name.strip() for name in header], _after(batches, options.skip_after))
-    except (UnicodeError, pyarrow.ArrowException, csv.Error) as problem:
+        sheet = read(file, options)
+        yield sheet._replace(
+            header=[name.strip() for name in sheet.header], batches=_after(sheet.batches, options.skip_after)
+        )
+    except (UnicodeError, pyarrow.ArrowException, csv.Error, OSError) as problem:
+        if getattr(problem, "errno", None):  # the system's failure, and not the content's
+            raise
         if isinstance(problem, UnicodeError) or "invalid UTF8" in str(problem):
             raise InputError(
                 f"{file} is not {options.encoding.upper()} text; name its --encoding, "
@@ -99,7 +124,7 @@ def _delimited(file: Path, options: Namespace) -> Sheet:
         )
         try:
             with pyarrow.csv.open_csv(file, reading, parsing, converting) as rows:
-                yield from (batch.columns for batch in rows)
+                yield from (_with_closed_quotes(batch.columns, header, separator) for batch in rows)
         except pyarrow.ArrowInvalid as problem:
             if ragged:
                 raise InputError(_on_ragged(ragged[0], len(header))) from None
@@ -109,11 +134,27 @@ def _delimited(file: Path, options: Namespace) -> Sheet:
     return Sheet(header, batches())
 
 
+def _with_closed_quotes(columns: list[Any], header: list[str], separator: str) -> list[Any]:
+    """A cell may span lines, but if those look like rows, a stray quote has swallowed them."""
+    for name, column in zip(header, columns, strict=True):
+        if (data := column.buffers()[2]) and b"\n" in data.to_pybytes():
+            for cell in column.filter(pyarrow.compute.match_substring(column, "\n")).to_pylist():
+                first, *lines = (line.split(separator) for line in cell.strip().splitlines() or [""])
+                if 2 * sum(len(line) == len(header) and any(map(_NUMBER.fullmatch, line)) for line in lines) > len(
+                    lines
+                ):
+                    start = separator.join(first)[:40]
+                    raise InputError(
+                        f"column {name!r} has a quote before {start!r} that is never closed; close or remove it"
+                    )
+    return columns
+
+
 def _on_ragged(row: Any, width: int) -> str:
     amount = "many" if row.actual_columns > width else "few"
     return (
         f"the row {row.text[:60]!r} has too {amount} cells: {row.actual_columns}, where the header has {width}; "
-        "correct it, or pass over a title above the header with --skip"
+        "every row needs one for each name. If the header's line is a title, pass over it with --skip"
     )
 
 
@@ -121,10 +162,9 @@ def _parquet(file: Path, options: Namespace) -> Sheet:
     from pyarrow import parquet
 
     opened_file = parquet.ParquetFile(file)
-    # pandas stores an unnamed index as a column, which is no predictor.
-    header = [name for name in opened_file.schema_arrow.names if not name.startswith("__index_level_")]
-    batches = opened_file.iter_batches(max(_BATCH_CELLS // max(len(header), 1), 1024), columns=header)
-    return Sheet(header, (batch.columns for batch in batches))
+    header = opened_file.schema_arrow.names
+    batches = opened_file.iter_batches(max(_BATCH_CELLS // max(len(header), 1), 1024))
+    return Sheet(header, (batch.columns for batch in batches), True, index_columns(opened_file.schema_arrow))
 
 
 def _workbook(file: Path, options: Namespace) -> Sheet:

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 import riata
+from riata.errors import with_rows
 from riata.results import Schema
 
 _SPELLINGS = (
@@ -21,7 +22,6 @@ _SPELLINGS = (
     (r"(?<=with )fit_cv\b|(?<=; )fit_cv\b", "riata fit"),
     (r"\bpenalty_factor names\b", "--unpenalised names"),
 )
-_ROW = re.compile(r"(?<!data )\brow (\d+)")
 
 
 def in_command_terms(text: str) -> str:
@@ -32,7 +32,7 @@ def in_command_terms(text: str) -> str:
 
 def renumbered(message: str, above: int = 0) -> str:
     """The library counts a table's rows from 0; a person counts a file's from 1."""
-    return _ROW.sub(lambda match: f"data row {int(match[1]) + above + 1}", message)
+    return with_rows(message, lambda row: f"data row {row + above + 1}")
 
 
 def as_json(value: Any, indent: int | None = None) -> str:

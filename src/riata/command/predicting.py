@@ -44,6 +44,8 @@ def predict(options: Namespace) -> None:
     if suffix in (".parquet", ".xlsx", ".xls", ".npy", ".gz"):
         raise InputError(f"predictions are written as text, so --out cannot be a {suffix} file; use .csv or .tsv")
     reading.require_file(options.data)
+    options.na = model.schema.missing_spellings if options.na is None else options.na
+    options.lower_case |= model.schema.folds_case
     batches = (_from_matrix if reading.is_matrix(options.data) else _from_table)(model, options)
     with (
         replacing(options.out) if options.out else nullcontext(sys.stdout.buffer) as stream,
@@ -94,8 +96,13 @@ def _from_table(model: riata.Model, options: Namespace) -> Iterator[Batch]:
             {name: header.place(name, "the model") for name in kinds},
             [header.place(name, "--id") for name in options.id],
         )
-        for columns in reading.filled_batches(sheet):
-            readers = {name: ColumnReader(name, kind, options, done) for name, kind in kinds.items()}
+        # A model that expects gaps may be given a row of nothing else, which needs its line of output.
+        expects_gaps = layout is not None and layout.missing != "error"
+        for columns in sheet.batches if expects_gaps else reading.filled_batches(sheet):
+            readers = {
+                name: ColumnReader(name, kind, options, is_typed=sheet.is_typed, first_row=done)
+                for name, kind in kinds.items()
+            }
             for name, reader in readers.items():
                 reader.add(columns[places[name]])
             cells = {name: reader.column(checks_text=False) for name, reader in readers.items()}
@@ -108,6 +115,8 @@ def _from_matrix(model: riata.Model, options: Namespace) -> Iterator[Batch]:
     if options.id:
         raise InputError("--id needs a table; a matrix's rows are written in order")
     if options.data.suffix.lower() in reading.SVMLIGHT:
+        if model.schema.layout is not None or not isinstance(model.feature_names, NumberedNames):
+            raise InputError("the model's columns have names, so it cannot predict from a svmlight file")
         X = reading.read_svmlight(options.data)[0]
         X.resize((X.shape[0], len(model.coef)))  # a later column was 0 in every training row, so it has no effect
         yield X, {}
@@ -115,7 +124,7 @@ def _from_matrix(model: riata.Model, options: Namespace) -> Iterator[Batch]:
     X, layout = reading.read_array(options.data), model.schema.layout
     if X.ndim != 2:
         raise InputError(f"{options.data} must have rows and columns, but its shape is {X.shape}")
-    is_positional = layout is None or (layout.encoding.is_plain and X.shape[1] == len(model.coef))
+    is_positional = layout is None or (layout.takes_arrays and X.shape[1] == len(model.coef))
     for rows in spans(len(X), _BATCH_CELLS // max(X.shape[1], 1)):
         yield X[rows] if is_positional else table_of(X[rows], NumberedNames(X.shape[1])), {}
 

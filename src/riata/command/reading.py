@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas
-import pyarrow
 import pyarrow.compute as compute
 
 from riata.command.cells import ColumnReader, Kind
@@ -77,7 +76,7 @@ def filled_batches(sheet: Sheet) -> Iterator[list[Any]]:
     for columns in sheet.batches:
         is_blank = np.ones(len(columns[0]), bool)
         for column in columns:
-            if not is_blank.any() or column.type != pyarrow.string():
+            if sheet.is_typed or not is_blank.any():
                 break
             is_blank &= compute.utf8_is_space(column).fill_null(True).to_numpy(zero_copy_only=False)
         else:
@@ -89,7 +88,9 @@ def filled_batches(sheet: Sheet) -> Iterator[list[Any]]:
 
 def read_table(sheet: Sheet, wanted: Mapping[str, tuple[int, Kind]], options: Namespace) -> Any:
     """A data frame of the `wanted` columns, each from its place in the header."""
-    readers = [(place, ColumnReader(name, kind, options)) for name, (place, kind) in wanted.items()]
+    readers = [
+        (place, ColumnReader(name, kind, options, is_typed=sheet.is_typed)) for name, (place, kind) in wanted.items()
+    ]
     team, batches = Workers(thread_count(options.jobs)), filled_batches(sheet)
 
     def read(progress: Progress) -> None:

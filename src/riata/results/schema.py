@@ -12,7 +12,7 @@ from scipy import sparse
 from riata import tables
 from riata.arrays import Array, Floats, Indices
 from riata.design import Design, as_design
-from riata.errors import InputError
+from riata.errors import InputError, counting_rows
 from riata.families import Family
 from riata.names import NumberedNames
 from riata.outcomes import total_offset
@@ -76,6 +76,9 @@ class Schema(Frozen):
     n_dropped: int = 0
     """The rows that were left out for a missing value."""
     call: str = ""
+    missing_spellings: tuple[str, ...] | None = None
+    folds_case: bool = False
+    """How the command read the training file, and so reads the files to predict."""
 
     @classmethod
     def of(
@@ -119,7 +122,12 @@ class Schema(Frozen):
             with np.errstate(all="ignore"):
                 layout, source = reading
                 frame, given, kept = layout.read(source, given)
+        with counting_rows(kept), np.errstate(all="ignore"):
+            if reading is not None:
                 (X, column_map), n_given = layout.encoding.matrix_and_map(frame, unseen == "average"), source.n_rows
+            return NewRows(*self._checked(X, given, column_map), column_map, kept, n_given)
+
+    def _checked(self, X: object, given: dict[str, Any], column_map: Any) -> tuple[Design, Floats | None]:
         for name, needed in ("offset", self.has_offset), ("exposure", self.has_exposure):
             if needed and given[name] is None:
                 column = (self.layout.roles or {}).get(name) if self.layout else None
@@ -132,7 +140,7 @@ class Schema(Frozen):
             self._require_width(design.n_columns)
         design.require_usable(self.feature_names if column_map is None else NumberedNames(design.n_columns))
         shift = total_offset(design.n_rows, *(_per_row(value, design.n_rows) for value in given.values()))
-        return NewRows(design, shift, column_map, kept, n_given)
+        return design, shift
 
     def _require_width(self, count: int) -> None:
         if count != len(self.feature_names):
@@ -146,7 +154,7 @@ class Schema(Frozen):
             if layout is None and isinstance(names, NumberedNames) and not all(name in source for name in names):
                 self._require_width(len(names := source.names))  # the fit had no names to match
             return layout or Layout(Encoding((), (), tuple(names))), source
-        if layout is not None and not layout.encoding.is_plain:
+        if layout is not None and not layout.takes_arrays:
             raise InputError(f"the fit had factors or a formula, so X must be a table, not a {type(X).__name__}")
         if layout is None or layout.missing == "error" or sparse.issparse(X):
             return None

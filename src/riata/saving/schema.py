@@ -39,6 +39,8 @@ def schema_record(schema: Schema, used: Indices) -> dict[str, Any]:
         "has_exposure": schema.has_exposure,
         "aliased": schema.aliased,
         "call": schema.call,
+        "missing_spellings": schema.missing_spellings,
+        "folds_case": schema.folds_case,
         "layout": schema.layout and _layout_record(schema.layout),
     }
 
@@ -71,6 +73,8 @@ def read_schema(record: Record) -> tuple[Schema, Indices]:
         layout=layout,
         n_dropped=record.get("n_dropped", int),
         call=record.get("call", str),
+        missing_spellings=record.items("missing_spellings", str) if record.has("missing_spellings") else None,
+        folds_case=record.get("folds_case", bool),
     )
     return schema, used
 

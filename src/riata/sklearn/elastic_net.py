@@ -73,9 +73,9 @@ class _OverAlphas(_Descended):
     n_jobs: int | None = None
     verbose: int = 0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, weights = self._training_data(X, y, sample_weight, y_numeric=True)
-        options = self._options(X, weights=weights, folds=list(check_cv(self.cv).split(X, y)))
+        options = self._options(X, weights=weights, folds=list(check_cv(self.cv).split(X, y, groups)))
         ratios = np.atleast_1d(self.l1_ratio).tolist()
         grids = self._grids(X, y, weights, ratios)
         searches = [

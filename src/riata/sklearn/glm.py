@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 import riata
-from riata import checks, families
+from riata import checks
 from riata.arrays import Floats
-from riata.outcomes import Outcomes
+from riata.families import Loss
 from riata.sklearn.base import LinearRegressor, parameters
 
 
@@ -54,8 +54,15 @@ class GLMRegressor(LinearRegressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the deviance that is explained, which for the Gaussian family is R²."""
-        eta, family = self._linear(X), families.resolve(self.model_.schema.family)
-        loss = Outcomes.check(len(eta), family, y, sample_weight, None, None).loss
+        eta, family, classes = self._linear(X), self.model_.schema.family, self.model_.classes
+        values = checks.vector(y, "y", len(eta))
+        values = values if classes is None or not np.isin(values, classes).all() else 1.0 * (values == classes[1])
+        weights = (
+            np.ones(len(eta))
+            if sample_weight is None
+            else checks.non_negative(sample_weight, "sample_weight", len(eta))
+        )
+        loss = Loss(family, values, family.constants(values), weights / weights.sum(), None)
         with np.errstate(all="ignore"):
             fitted, null = loss.at(np.array([eta, np.full(len(eta), family.null_intercept(loss))], float)).losses
-            return float(1 - fitted / null)
+        return float(1 - fitted / null) if 1e-100 < null < np.inf else 0.0  # as for R², if y is constant

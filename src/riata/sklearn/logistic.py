@@ -121,7 +121,7 @@ class LogisticRegressionCV(_Logistic):
     penalty: str | None = "deprecated"
     use_legacy_attributes: bool = True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, given, weights = self._classes(X, y, sample_weight)
         is_count = np.ndim(self.Cs) == 0
         self.Cs_ = (
@@ -132,7 +132,7 @@ class LogisticRegressionCV(_Logistic):
         if not (len(self.Cs_) and self.Cs_.all()) or self.penalty is None:
             raise InputError("Cs must be positive, and there must be a penalty to tune")
         mixes = list(dict.fromkeys(map(self._mix, [None] if self.l1_ratios is None else self.l1_ratios)))
-        splits = list(check_cv(self.cv, y, classifier=True).split(X, y))
+        splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
         found = [self._on_fold(X, y, given, weights, train, test, mix) for train, test in splits for mix in mixes]
         points, scores = (
             np.reshape(part, (len(splits), len(mixes), *np.shape(part)[1:])) for part in zip(*found, strict=True)
@@ -156,22 +156,24 @@ class LogisticRegressionCV(_Logistic):
             only(train, weights, len(y)),
             self._options(X, family="binomial", l1_ratio=mix),
         )
-        path = riata.fit_path(
-            X, y == self.classes_[1], weights=shares, lambdas=1 / (self.Cs_ * shares.sum()), **options
-        )
+        is_later = y == self.classes_[1]
+        path = riata.fit_path(X, is_later, weights=shares, lambdas=1 / (self.Cs_ * shares.sum()), **options)
         points, judged = (
             np.column_stack([path.coefs.toarray(), path.intercepts]),
             None if given is None else given[test],
         )
         if self.scoring is None:
-            hits = path.predict(X[test], kind="class") == (y[test] == self.classes_[1])[:, None]
+            hits = path.predict(X[test], kind="class") == is_later[test, None]
             return points, np.average(hits, axis=0, weights=judged)
         if self.scoring == "neg_log_loss":  # the scorer would check and sort the labels again for each C
-            margins = path.predict(X[test], kind="link") * np.where(y[test] == self.classes_[1], 1, -1)[:, None]
+            margins = path.predict(X[test], kind="link") * np.where(is_later[test], 1, -1)[:, None]
             return points, np.average(np.maximum(special.log_expit(margins), np.log(EPSILON)), axis=0, weights=judged)
         score, model, held_out = scorer(self.scoring), LogisticRegression(), X[test]
-        model.classes_ = self.classes_
-        return points, np.array([score(model._keep(point), held_out, y[test], judged) for point in points])
+        # A named score takes 1 as the positive label, whatever the classes are called.
+        model.classes_, truth = (
+            (np.arange(2), is_later[test].astype(int)) if isinstance(self.scoring, str) else (self.classes_, y[test])
+        )
+        return points, np.array([score(model._keep(point), held_out, truth, judged) for point in points])
 
     def _keep_search(self, C: float, mix: float, mixes: list[float], points: Floats, scores: Floats) -> None:
         self.l1_ratios_ = np.array(mixes)

@@ -69,19 +69,22 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
     alpha_per_target: bool = False
     gcv_mode: str | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, weights = self._training_data(X, y, sample_weight, multi_output=True, y_numeric=True)
         alphas = checks.non_negative(np.atleast_1d(self.alphas), "alphas")
         if not len(alphas) or (self.cv is None and not alphas.all()):
             raise InputError("alphas must have some values, and only positive ones for leave-one-out")
         if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
             raise InputError("store_cv_results and alpha_per_target need cv=None")
-        (self._by_leaving_out if self.cv is None else self._by_folds)(X, y, weights, alphas)
+        if self.cv is None:
+            self._by_leaving_out(X, y, weights, alphas)
+        else:
+            self._by_folds(X, y, weights, alphas, groups)
         return self
 
-    def _by_folds(self, X: Any, y: Any, weights: Floats | None, alphas: Floats) -> None:
+    def _by_folds(self, X: Any, y: Any, weights: Floats | None, alphas: Floats, groups: Any) -> None:
         score, scores = scorer(self.scoring or "r2"), []
-        for train, test in check_cv(self.cv).split(X, y):
+        for train, test in check_cv(self.cv).split(X, y, groups):
             shares, held_out = only(train, weights, X.shape[0]), X[test]
             options = self._options(X, weights=shares, lambdas=alphas / shares.sum(), l1_ratio=0)
             predictions = np.array([riata.fit_path(X, target, **options).predict(held_out) for target in targets(y)]).T

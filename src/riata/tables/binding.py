@@ -11,7 +11,7 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Floats, Indices
-from riata.errors import InputError, listing
+from riata.errors import InputError, counting_rows, listing
 from riata.tables import missing
 from riata.tables.encoding import Encoding
 from riata.tables.formula import Formula, Product
@@ -28,7 +28,7 @@ _DATE = re.compile(
     r"|\d\d?[- ][a-z]{3,9}\.?[- ,]+(\d\d){1,2}\b|[a-z]{3,9}\.? \d\d?, \d{4})",
     re.IGNORECASE,
 )
-_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
+_DECIMAL = re.compile(r"\s*[-+$€£¥₩]*[\d.,]*\d\s*[%€]?\s*")
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,11 @@ def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Wo
     variables = list(dict.fromkeys(name for factor in formula.factors for name in factor.variables))
     declared = {*reading.categorical, *(factor.variables[0] for factor in formula.factors if factor.marks_categories)}
     frame = read_columns(source, variables, numbers, formula.responses, given, declared, workers)
-    # A mean would be a level of its own, so a column that is categorical anywhere must become labels first.
-    forced = declared if reading.missing == "impute" else reading.categorical
+    forced = set(reading.categorical)
+    if reading.missing == "impute":  # a mean would be a level of its own, so a gap must be a missing label
+        forced |= declared - {
+            name for factor in formula.factors if not factor.marks_categories for name in factor.variables
+        }
     frame = frame.replacing({name: Labels.of(frame.columns[name]) for name in variables if name in forced})
     for factor in formula.factors:
         if factor.is_name and factor.text not in declared and isinstance(column := frame.columns[factor.text], Labels):
@@ -88,21 +91,13 @@ def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Wo
         raise InputError(
             "X has no rows" if kept is None else "every row has a missing value; drop= the emptiest columns"
         )
-    fills, unfilled = None, None
-    if reading.missing == "impute":
+    with counting_rows(kept):
         weights = (
-            np.ones(frame.n_rows)
-            if per_row["weights"] is None
-            else checks.non_negative(per_row["weights"], "weights", frame.n_rows)
+            None if per_row["weights"] is None else checks.non_negative(per_row["weights"], "weights", frame.n_rows)
         )
-        fills = Fills.learn(frame, weights)
-        unfilled = (
-            frame if any(not isinstance(frame.columns.get(name), Labels) for name in missing.gaps_in(frame)) else None
-        )
-        frame = fills.applied(frame)
-    encoding, matrix = Encoding.learn(
-        formula, frame, per_row["weights"], reading.is_free, reading.most_columns, workers
-    )
+        fills, unfilled = _fills(frame, weights, declared) if reading.missing == "impute" else (None, None)
+        frame = fills.applied(frame) if fills else frame
+        encoding, matrix = Encoding.learn(formula, frame, weights, reading.is_free, reading.most_columns, workers)
     labelled = tuple(name for name in variables if isinstance(frame.columns[name], Labels))
     layout = Layout(
         encoding,
@@ -117,10 +112,18 @@ def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Wo
     return Bound(layout, frame, matrix, per_row, kept, source.n_rows, unfilled)
 
 
+def _fills(frame: Frame, weights: Floats | None, categorical: Collection[str]) -> tuple[Fills, Frame | None]:
+    """Also returns `frame`, if some number is missing."""
+    numeric = [name for name in missing.gaps_in(frame) if not isinstance(frame.columns.get(name), Labels)]
+    if both := [name for name in numeric if name in categorical]:
+        raise InputError(f"{both[0]!r} is used both as a number and as a factor, so its gaps cannot be imputed")
+    return Fills.learn(frame, np.ones(frame.n_rows) if weights is None else weights), frame if numeric else None
+
+
 def _terms(source: Source, given: Mapping[str, Any], reading: Reading) -> tuple[Formula, list[str]]:
     """The formula, and the columns that a penalised fit without one takes as plain numbers."""
     target, numbers = named_responses(given["y"]), []
-    taken = {*named_roles(given).values(), *(response.text for response in target), *reading.drop}
+    taken = {*named_roles(given).values(), *(response.text for response in target), *reading.drop, *source.index_names}
     source.places([*taken, *reading.categorical])
     free = [name for name in source.names if name not in taken]
     if reading.formula is not None:
@@ -162,6 +165,8 @@ def _require_a_factor(name: str, labels: Labels) -> None:
 
 def require_aligned(arguments: Mapping[str, Any]) -> None:
     """Rows are paired by position, which would be a mistake for pandas objects whose indexes differ."""
+    if isinstance(table := arguments.get("X"), Mapping):
+        arguments = {f"X[{name!r}]": column for name, column in table.items()} | dict(arguments)
     indexed = [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
     for name, index in indexed[1:]:
         first, expected = indexed[0]

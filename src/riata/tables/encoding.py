@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riata import checks
+from riata.arrays import Floats
 from riata.errors import InputError, listing
 from riata.tables.expressions import Expression
 from riata.tables.factors import Coding, Entry, Factor, Learnt, Values
@@ -65,14 +65,15 @@ class Encoding:
         cls,
         formula: Formula,
         frame: Frame,
-        weights: object,
+        weights: Floats | None,
         is_free: Callable[[Product], bool] | None,
         most_columns: int,
         workers: Workers,
     ) -> tuple[Encoding, Any]:
         """The encoding, and its matrix on `frame`. See `_scopes` for `is_free`."""
-        shares = None if weights is None else checks.non_negative(weights, "weights", frame.n_rows)
-        found = workers.map(lambda factor: Learnt.of(factor, frame, shares), formula.factors, threads_for(frame.n_rows))
+        found = workers.map(
+            lambda factor: Learnt.of(factor, frame, weights), formula.factors, threads_for(frame.n_rows)
+        )
         learnt = dict(zip(formula.factors, found, strict=True))
         terms = tuple(
             Term(factors, tuple(tuple(learnt[key].coding(reduced) for key, reduced in scope) for scope in products))
@@ -98,9 +99,9 @@ class Encoding:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the matrix is just the numbers and the variables, in order."""
+        """Whether, without a formula, the matrix is the table's predictors in their order."""
         is_numeric = all(factor.expression.is_name and factor.levels is None for factor in self.factors)
-        return is_numeric and all(len(term.factors) == 1 for term in self.terms)
+        return is_numeric and not (self.numbers and self.terms)
 
     @property
     def spans(self) -> list[slice]:

@@ -156,16 +156,26 @@ class Learnt:
 
 
 def _places(levels: tuple[Level, ...], known: tuple[Level, ...]) -> Indices:
-    """Where each level is among the `known`, or −1. A file has no types, so "2" may stand for 2, and the reverse."""
+    """Where each level is among the `known`, or −1. A file has no types, so "02" may stand for 2, and the reverse."""
     place: dict[object, int] = {level: i for i, level in enumerate(known)}
-    if not all(level in place for level in levels):
-        place = {_spelling(level): i for i, level in enumerate(known)} | place
-    return np.array([place[level] if level in place else place.get(_spelling(level), -1) for level in levels], np.int32)
+    if all(level in place for level in levels):
+        return np.array([place[level] for level in levels], np.int32)
+    spelled = {_spelling(level): i for i, level in enumerate(known)}
+    return np.array(
+        [place.get(level, spelled.get(_spelling(level), place.get(_number(level), -1))) for level in levels], np.int32
+    )
 
 
-def _spelling(level: Level) -> tuple[str]:
+def _spelling(level: Level) -> str:
     text = unicodedata.normalize("NFC", str(level))
-    return (text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text),)
+    return text.lower() if text.lower() in ("true", "false") else re.sub(r"(?<=:\d\d)\.0+$", "", text)
+
+
+def _number(level: Level) -> float | None:
+    try:
+        return float(level)
+    except ValueError:
+        return None
 
 
 def _codes(labels: Labels, places: Indices, text: str, complaint: str) -> Indices:

@@ -61,6 +61,10 @@ class Layout:
         found = complete_rows(frame, variables, responses, given, self.missing, cure)
         return found._replace(frame=self.fills.applied(found.frame)) if self.fills else found
 
+    @property
+    def takes_arrays(self) -> bool:
+        return self.formula is None and self.encoding.is_plain
+
 
 def named_responses(y: object) -> tuple[Expression, ...]:
     """The columns that y names. Two labels as the y of a table of two rows would be of no use."""

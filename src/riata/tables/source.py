@@ -25,6 +25,11 @@ def is_table(value: object) -> bool:
     )
 
 
+def index_columns(schema: Any) -> list[str]:
+    found = (getattr(schema, "pandas_metadata", None) or {}).get("index_columns", ())
+    return [name for name in found if isinstance(name, str) and name in schema.names]
+
+
 def table_of(X: Array, names: Sequence[str]) -> Any:
     import pandas
 
@@ -51,6 +56,12 @@ class Source:
             raise InputError(f"the table repeats the columns {listing(repeated)}")
         if not "".join(self.names).isascii():  # Python rewrites some letters in an expression's names, such as µ
             self._places = {unicodedata.normalize("NFKC", name): j for name, j in self._places.items()} | self._places
+
+    @property
+    def index_names(self) -> list[str]:
+        """The columns of an Arrow table that were a pandas index, and so are no predictors."""
+        schema = None if self._is_pandas or self._is_polars else getattr(self._table.to_native(), "schema", None)
+        return index_columns(schema)
 
     def __contains__(self, name: object) -> bool:
         return name in self._places
