@@ -130,6 +130,15 @@ def test_the_later_class_is_the_positive_one(labels, scoring):
     assert_allclose(found.scores_[labels[1]], expected.scores_[labels[1]], rtol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["ordinary", "scaled and weighted", "rare events", "separable"])
+def test_logistic_folds_on_many_rows(kind):
+    X, y = simulate("binomial", 6000, 4)
+    y = {"rare events": np.arange(6000) % 500 == 1, "separable": X[:, 0] > 0}.get(kind, y)
+    X, weights = (X * [1, 300, 0.01, 1] + 5, 1.0 + np.arange(6000) % 3) if kind.startswith("scaled") else (X, None)
+    options = {"Cs": [1e-3, 0.1, 100], "scoring": "neg_log_loss", "use_legacy_attributes": False, "refit": False}
+    assert_same("LogisticRegressionCV", options | NEWTON, ["scores_", "coefs_paths_"], X, y, weights)
+
+
 def test_groups_reach_the_splitter_and_any_rows_can_be_scored():
     (X, y), groups = simulate("poisson", 60, 3), np.arange(60) % 7
     folds = list(GroupKFold(3).split(X, y, groups))

@@ -15,7 +15,12 @@ from sklearn.utils.multiclass import check_classification_targets
 import riata
 from riata import checks
 from riata.arrays import EPSILON, Floats
+from riata.design import MOST_COLUMNS, Design
 from riata.errors import InputError, listing
+from riata.inputs import Inputs
+from riata.options import PenaltyOptions
+from riata.preparation import Prepared, run_on
+from riata.selection import ridge_on_folds
 from riata.sklearn.base import Linear, only, parameters, scorer, total
 
 _MIXES = {"l1": 1.0, "l2": 0.0, None: 0.0}
@@ -133,9 +138,15 @@ class LogisticRegressionCV(_Logistic):
             raise InputError("Cs must be positive, and there must be a penalty to tune")
         mixes = list(dict.fromkeys(map(self._mix, [None] if self.l1_ratios is None else self.l1_ratios)))
         splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
-        found = [self._on_fold(X, y, given, weights, train, test, mix) for train, test in splits for mix in mixes]
-        points, scores = (
-            np.reshape(part, (len(splits), len(mixes), *np.shape(part)[1:])) for part in zip(*found, strict=True)
+        is_later = y == self.classes_[1]
+        points = np.stack(
+            [self._fold_points(X, is_later, weights, [train for train, _ in splits], mix) for mix in mixes], axis=1
+        )
+        scores = np.array(
+            [
+                self._scores(X[test], y[test], None if given is None else given[test], each)
+                for (_, test), each in zip(splits, points, strict=True)
+            ]
         )
         flat = scores.reshape(len(splits), -1)
         best_mixes, best_Cs = np.unravel_index(
@@ -149,31 +160,43 @@ class LogisticRegressionCV(_Logistic):
         self._keep_search(C, mix, mixes, points if self.fit_intercept else points[..., :-1], scores)
         return self
 
-    def _on_fold(
-        self, X: Any, y: Any, given: Floats | None, weights: Floats | None, train: Any, test: Any, mix: float
-    ) -> tuple[Floats, Floats]:
-        shares, options = (
-            only(train, weights, len(y)),
-            self._options(X, family="binomial", l1_ratio=mix),
-        )
-        is_later = y == self.classes_[1]
-        path = riata.fit_path(X, is_later, weights=shares, lambdas=1 / (self.Cs_ * shares.sum()), **options)
-        points, judged = (
-            np.column_stack([path.coefs.toarray(), path.intercepts]),
-            None if given is None else given[test],
-        )
-        if self.scoring is None:
-            hits = path.predict(X[test], kind="class") == is_later[test, None]
-            return points, np.average(hits, axis=0, weights=judged)
-        if self.scoring == "neg_log_loss":  # the scorer would check and sort the labels again for each C
-            margins = path.predict(X[test], kind="link") * np.where(is_later[test], 1, -1)[:, None]
-            return points, np.average(np.maximum(special.log_expit(margins), np.log(EPSILON)), axis=0, weights=judged)
-        score, model, held_out = scorer(self.scoring), LogisticRegression(), X[test]
+    def _fold_points(self, X: Any, y: Any, weights: Floats | None, trains: list[Any], mix: float) -> Floats:
+        """Fold × C × the coefficients, with the intercept last."""
+        options = self._options(X, family="binomial")
+        lambdas = 1 / np.outer([only(train, weights, len(y)).sum() for train in trains], self.Cs_)
+
+        def together(design: Design) -> Floats | None:
+            parsed = PenaltyOptions(weights=weights, **options)
+            inputs = Inputs.check(design, Prepared.of(X, {"y": y}, parsed, MOST_COLUMNS, None), parsed, "")
+            problem = inputs.problem(inputs.sample(None), 0)
+            points = ridge_on_folds(problem, np.array([only(train, None, len(y)) for train in trains]), lambdas)
+            if points is None:
+                return None
+            coefs = points[..., 1:] / problem.sample.scale
+            return np.concatenate([coefs, points[..., :1] - coefs @ problem.sample.centre[:, None]], axis=-1)
+
+        if mix == 0 and len(y) > X.shape[1] and (points := run_on(X, options["n_jobs"], together)) is not None:
+            return points
+        paths = [
+            riata.fit_path(X, y, weights=only(train, weights, len(y)), lambdas=grid, l1_ratio=mix, **options)
+            for train, grid in zip(trains, lambdas, strict=True)
+        ]
+        return np.array([np.column_stack([path.coefs.toarray(), path.intercepts]) for path in paths])
+
+    def _scores(self, X: Any, y: Any, weights: Floats | None, points: Floats) -> Floats:
+        """Mix × C. The two usual scores are computed here, since a scorer would check the rows again for each."""
+        flat, is_later = points.reshape(-1, points.shape[-1]), y == self.classes_[1]
+        if self.scoring in (None, "accuracy", "neg_log_loss"):
+            eta = (X @ flat[:, :-1].T + flat[:, -1]).T
+            if self.scoring == "neg_log_loss":
+                by_row = np.maximum(special.log_expit(eta * (2 * is_later - 1)), np.log(EPSILON))
+            else:
+                by_row = (eta > 0) == is_later
+            return np.average(by_row, axis=1, weights=weights).reshape(points.shape[:-1])
         # A named score takes 1 as the positive label, whatever the classes are called.
-        model.classes_, truth = (
-            (np.arange(2), is_later[test].astype(int)) if isinstance(self.scoring, str) else (self.classes_, y[test])
-        )
-        return points, np.array([score(model._keep(point), held_out, truth, judged) for point in points])
+        score, model = scorer(self.scoring), LogisticRegression()
+        model.classes_, truth = (np.arange(2), 1 * is_later) if isinstance(self.scoring, str) else (self.classes_, y)
+        return np.reshape([score(model._keep(point), X, truth, weights) for point in flat], points.shape[:-1])
 
     def _keep_search(self, C: float, mix: float, mixes: list[float], points: Floats, scores: Floats) -> None:
         self.l1_ratios_ = np.array(mixes)

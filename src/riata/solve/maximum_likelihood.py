@@ -78,14 +78,19 @@ def estimate(
     return minimise_and_tune(likelihood, start.pop(), tol, watch), rank
 
 
+def spread_rows(n_rows: int, stride: int) -> Indices:
+    """One row in each `stride`. The golden ratio keeps the choice from falling in step with any period in the rows."""
+    places = np.arange(n_rows // stride)
+    return places * stride + (places * 0.6180339887 % 1 * stride).astype(int)
+
+
 def _pilot(sample: Sample, likelihood: Likelihood, null: Floats) -> Floats | None:
     """The estimate on a spread of the rows, which spares the first iterations on all of them."""
     columns, count = likelihood.columns, likelihood.columns.n_rows // _PILOT_SHARE
     least, for_each = _PILOT_ROWS
     if sample.family.has_constant_curvature or count < max(least, for_each * columns.width):
         return None
-    # The golden ratio keeps the choice from falling in step with any period in the rows.
-    rows = np.arange(count) * _PILOT_SHARE + (np.arange(count) * 0.6180339887 % 1 * _PILOT_SHARE).astype(int)
+    rows = spread_rows(columns.n_rows, _PILOT_SHARE)
     loss = likelihood.loss.rows(rows)
     if not loss.weights.any():
         return None
