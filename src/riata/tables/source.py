@@ -213,7 +213,7 @@ def _from_narwhals(series: Any, name: str, is_labelled: bool) -> Column:
     import narwhals.stable.v2 as narwhals
 
     dtype, gaps = series.dtype, series.null_count()
-    if dtype.is_numeric() or dtype.is_boolean():
+    if dtype.is_numeric() or dtype == narwhals.Boolean:
         is_plain = not gaps and dtype not in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
         return (series if is_plain else series.cast(narwhals.Float64)).to_numpy()
     if gaps == len(series):
