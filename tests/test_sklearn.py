@@ -65,8 +65,9 @@ def assert_same(name, options, attributes, X, y, weights=None, storage=np.asarra
     found = getattr(ours, name)(**options).fit(storage(X), y, sample_weight=weights)
     with warnings.catch_warnings(action="ignore"):
         expected = getattr(linear_model, name)(**options).fit(X, y, sample_weight=weights)
-    for attribute in "coef_", "intercept_", *attributes:
-        ours_, theirs = (np.asarray(getattr(model, attribute), float) for model in (found, expected))
+        wanted = {attribute: getattr(expected, attribute) for attribute in ("coef_", "intercept_", *attributes)}
+    for attribute, value in wanted.items():
+        ours_, theirs = np.asarray(getattr(found, attribute), float), np.asarray(value, float)
         assert_allclose(ours_, theirs, rtol=1e-5, atol=1e-6, err_msg=attribute, strict=attribute != "intercept_")
     assert found.score(X, y) == pytest.approx(expected.score(X, y))
 
@@ -86,6 +87,8 @@ def test_changing_the_import_gives_the_same_model(name, options, attributes, sha
     "options", [{"l1_ratio": 1, "C": 0.3}, {"l1_ratio": 0.5}, {"penalty": "l1"}, {"penalty": None}, {"C": np.inf}]
 )
 def test_logistic_penalties(options):
+    if not options.keys() <= linear_model.LogisticRegression().get_params().keys():
+        pytest.skip("this scikit-learn has no such parameter")
     X, y = simulate("binomial", 150, 4)
     assert_same("LogisticRegression", options | SAGA, [], X, np.where(y, "yes", "no"))
 
@@ -124,10 +127,22 @@ def test_the_later_class_is_the_positive_one(labels, scoring):
     X, y = simulate("binomial", 120, 3)
     with warnings.catch_warnings(action="ignore"):
         found, expected = (
-            m.LogisticRegressionCV(Cs=4, scoring=scoring, **NEWTON).fit(X, np.take(labels, y > 0))
+            m.LogisticRegressionCV(Cs=4, scoring=scoring, use_legacy_attributes=False, **NEWTON).fit(
+                X, np.take(labels, y > 0)
+            )
             for m in (ours, linear_model)
         )
-    assert_allclose(found.scores_[labels[1]], expected.scores_[labels[1]], rtol=1e-6)
+    assert_allclose(found.scores_, expected.scores_, rtol=1e-6)
+
+
+def test_alpha_is_one_over_c():
+    X, y = simulate("binomial", 120, 3)
+    for by_alpha, by_c in (
+        (ours.LogisticRegression(alpha=4), ours.LogisticRegression(C=0.25)),
+        (ours.LogisticRegression(alpha=0), ours.LogisticRegression(C=np.inf)),
+        (ours.LogisticRegressionCV(alphas=[50, 4]), ours.LogisticRegressionCV(Cs=[0.02, 0.25])),
+    ):
+        assert_allclose(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_)
 
 
 @pytest.mark.parametrize("kind", ["ordinary", "scaled and weighted", "rare events", "separable"])

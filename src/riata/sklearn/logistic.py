@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import special
+from sklearn import linear_model
 from sklearn.base import ClassifierMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils.class_weight import compute_class_weight
@@ -24,6 +25,8 @@ from riata.selection import ridge_on_folds
 from riata.sklearn.base import Linear, only, parameters, scorer, total
 
 _MIXES = {"l1": 1.0, "l2": 0.0, None: 0.0}
+# The default depends on the version of scikit-learn, which warns for as long as it is true.
+_IS_LEGACY = linear_model.LogisticRegressionCV().use_legacy_attributes == "warn"
 
 
 @parameters
@@ -104,12 +107,16 @@ class LogisticRegression(_Logistic):
     penalty: str | None = "deprecated"
     _: KW_ONLY
     C: float = 1.0
+    alpha: float | None = None
+    """1 / C, which it replaces."""
     l1_ratio: float | None = 0.0
     warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, _, weights = self._classes(X, y, sample_weight)
-        self._solve(X, y, weights, self.C, self._mix(self.l1_ratio))
+        alpha = None if self.alpha is None else checks.number(self.alpha, "alpha", 0, checks.LARGEST)
+        C = self.C if alpha is None else 1 / alpha if alpha else np.inf
+        self._solve(X, y, weights, C, self._mix(self.l1_ratio))
         return self
 
 
@@ -119,23 +126,21 @@ class LogisticRegressionCV(_Logistic):
 
     _: KW_ONLY
     Cs: Any = 10
+    alphas: Any = None
+    """1 / Cs, which they replace."""
     l1_ratios: Any = None
     cv: Any = None
     scoring: Any = None
     refit: bool = True
     penalty: str | None = "deprecated"
-    use_legacy_attributes: bool = True
+    use_legacy_attributes: bool = _IS_LEGACY
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, given, weights = self._classes(X, y, sample_weight)
-        is_count = np.ndim(self.Cs) == 0
-        self.Cs_ = (
-            np.logspace(-4, 4, checks.whole_number(self.Cs, "Cs", 1))
-            if is_count
-            else checks.non_negative(self.Cs, "Cs")
-        )
-        if not (len(self.Cs_) and self.Cs_.all()) or self.penalty is None:
-            raise InputError("Cs must be positive, and there must be a penalty to tune")
+        if self.penalty is None:
+            raise InputError("there must be a penalty to tune")
+        self.Cs_ = self._grid()
+        self.alphas_ = 1 / self.Cs_
         mixes = list(dict.fromkeys(map(self._mix, [None] if self.l1_ratios is None else self.l1_ratios)))
         splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
         is_later = y == self.classes_[1]
@@ -152,13 +157,23 @@ class LogisticRegressionCV(_Logistic):
         best_mixes, best_Cs = np.unravel_index(
             flat.sum(axis=0).argmax() if self.refit else flat.argmax(axis=1), scores.shape[1:]
         )
-        C, mix = float(self.Cs_[best_Cs].mean()), float(np.take(mixes, best_mixes).mean())
+        C = float(self.Cs_[best_Cs].mean() if self.alphas is None else 1 / self.alphas_[best_Cs].mean())
+        self.alpha_ = 1 / C
+        mix = float(np.take(mixes, best_mixes).mean())
         if self.refit:
             self._solve(X, y, weights, C, mix)
         else:
             self._keep(points[np.arange(len(splits)), best_mixes, best_Cs].mean(axis=0))
         self._keep_search(C, mix, mixes, points if self.fit_intercept else points[..., :-1], scores)
         return self
+
+    def _grid(self) -> Floats:
+        name, given = ("Cs", self.Cs) if self.alphas is None else ("alphas", self.alphas)
+        if np.ndim(given) == 0:
+            return np.logspace(-4, 4, checks.whole_number(given, name, 1))
+        if not (len(values := checks.non_negative(given, name)) and values.all()):
+            raise InputError(f"{name} must be positive")
+        return values if self.alphas is None else 1 / values
 
     def _fold_points(self, X: Any, y: Any, weights: Floats | None, trains: list[Any], mix: float) -> Floats:
         """Fold × C × the coefficients, with the intercept last."""

@@ -222,7 +222,9 @@ def _from_narwhals(series: Any, name: str, is_labelled: bool) -> Column:
         is_labelled and dtype.is_temporal()
     ):
         raise _unusable(name, dtype)
-    is_ordered, text = narwhals.is_ordered_categorical(series), series.cast(narwhals.String)
+    # Some versions of Polars call a Categorical ordered, by whichever label came first.
+    is_arbitrary = series.implementation.is_polars() and dtype == narwhals.Categorical
+    is_ordered, text = narwhals.is_ordered_categorical(series) and not is_arbitrary, series.cast(narwhals.String)
     levels = (series.cat.get_categories().cast(narwhals.String) if is_ordered else text.drop_nulls().unique()).to_list()
     codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=narwhals.Int32)
     return Labels.in_order(codes.fill_null(-1).to_numpy(), levels, is_sorted=is_ordered)
