@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
 import pytest
 
 matplotlib.use("Agg")
@@ -13,3 +14,8 @@ def real_data():
     if "RACE_DATA" not in os.environ:
         pytest.skip("RACE_DATA names no folder of real data")
     return Path(os.environ["RACE_DATA"])
+
+
+@pytest.fixture
+def patients():
+    return pd.read_csv(Path(__file__).parent.parent / "examples/diabetes.csv")

@@ -10,18 +10,21 @@ LAYERS = [
     {"arrays", "errors", "lazy", "progress", "version"},
     {"checks", "names", "workers", "kernels", "plots", "files"},
     {"design", "families", "penalties", "tables"},
-    {"solve", "options", "outcomes"},
-    {"preparation"},
+    {"solve", "options", "outcomes", "recipe", "z_scores"},
+    {"preparation", "per_column"},
     {"inputs"},
-    {"results"},
-    {"fitting", "inference"},
-    {"selection", "saving", "report"},
+    {"results", "estimator"},
+    {"fitting", "inference", "training"},
+    {"selection", "saving", "report", "scrutiny"},
+    {"evaluation"},
     {"verbs"},
     {"__init__"},
     {"command", "sklearn"},
     {"__main__"},
 ]
-LATE = {("results", "saving"), ("results", "report")}  # imported when `save` or `report` is called
+LATE = {
+    ("results", part) for part in ("saving", "report", "selection", "scrutiny", "training")
+}  # by a method, when called
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 
 

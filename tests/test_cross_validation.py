@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit
 
 import riata
 from riata import families
-from riata.selection import make_folds
+from riata.selection import Plan, make_folds
 from riata.solve import Solver
 
 
@@ -68,7 +68,7 @@ def test_splitters_get_classes_and_groups():
 
 def dealt(y, count, groups=None, seed=0):
     loss = families.Loss(families.Binomial(), y, 0 * y, np.full(len(y), 1 / len(y)), None)
-    return [fold.test for fold in make_folds(count, groups, loss, seed)]
+    return [fold.test for fold in make_folds(Plan(count, groups, seed=seed), loss)]
 
 
 def test_folds_are_shuffled_stratified_and_seeded():

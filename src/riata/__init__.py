@@ -1,31 +1,43 @@
 """Exact, fast ridge, lasso and elastic-net regression, and generalised linear models with inference."""
 
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, SeparationError
+from riata.evaluation import Assessment, Comparison, Validation
 from riata.families import NegativeBinomial, Tweedie
 from riata.inference import GLM, Test
-from riata.results import CV, Curve, Model, Path, Table
+from riata.results import CV, Curve, Model, Path, Stepwise, Table
 from riata.saving import load
-from riata.verbs import fit, fit_cv, fit_glm, fit_path
+from riata.scrutiny import Certificate, Grouping
+from riata.verbs import compare, fit, fit_cv, fit_glm, fit_path, fit_stepwise, nested_cv, validate
 from riata.version import __version__
 
 __all__ = [
     "CV",
     "GLM",
     "AliasingWarning",
+    "Assessment",
+    "Certificate",
+    "Comparison",
     "ConvergenceWarning",
     "Curve",
+    "Grouping",
     "InputError",
     "Model",
     "NegativeBinomial",
     "Path",
     "SeparationError",
+    "Stepwise",
     "Table",
     "Test",
     "Tweedie",
+    "Validation",
     "__version__",
+    "compare",
     "fit",
     "fit_cv",
     "fit_glm",
     "fit_path",
+    "fit_stepwise",
     "load",
+    "nested_cv",
+    "validate",
 ]

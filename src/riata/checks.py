@@ -95,7 +95,7 @@ def labels(value: object, name: str, length: int | None = None) -> tuple[Array, 
 
 
 def number(value: Any, name: str, low: float, high: float) -> float:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
     if (
         isinstance(value, bool)
@@ -104,6 +104,13 @@ def number(value: Any, name: str, low: float, high: float) -> float:
     ):
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
+
+
+def shares(value: object, name: str) -> tuple[float, ...]:
+    """One number from 0 to 1, or several, without repeats."""
+    if not (found := tuple(dict.fromkeys(number(item, name, 0, 1) for item in np.array(value, dtype=object).ravel()))):
+        raise InputError(f"{name} is empty")
+    return found
 
 
 def whole_number(value: Any, name: str, low: int, high: float = math.inf) -> int:

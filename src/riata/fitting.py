@@ -1,47 +1,61 @@
-"""Runs the solver on checked inputs, and gathers its batches into a path."""
+"""Runs an estimator on checked inputs, and gathers its batches into a path."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from riata.arrays import Array, Floats, Indices
-from riata.design import Moments
+from riata.estimator import Estimator, Finisher
 from riata.inputs import Inputs
 from riata.progress import Progress
-from riata.results import Model, Path, Schema
-from riata.solve import Problem, Sample, Solver, automatic_grid, solve_one
+from riata.results import Model, Path, Rows, Schema
+from riata.solve import Sample, Solver, automatic_grid, solve_one
 
 
-def _problem(inputs: Inputs, l1_ratio: float, count: int) -> Problem:
-    moments = Moments.of(inputs.design, inputs.loss.y, inputs.loss.weights) if inputs.prefers_moments(count) else None
-    return inputs.problem(inputs.sample(moments), l1_ratio)
-
-
-def _schema(inputs: Inputs, sample: Sample, aliased: Indices) -> Schema:
+def _schema(inputs: Inputs, sample: Sample, aliased: Indices, blend: float) -> Schema:
     names = tuple(inputs.names[j] for j in aliased.tolist())
-    return Schema.of(inputs.prepared, sample, inputs.outcomes.classes, inputs.call, names)
+    schema = Schema.of(inputs.prepared, sample, inputs.outcomes, inputs.call, names, inputs.recipe(sample, blend))
+    if not inputs.is_learnt:
+        return schema
+    n_rows = int(np.count_nonzero(inputs.outcomes.loss.weights))
+    return replace(
+        schema, layout=inputs.layout, expansion=inputs.expansion, n_rows=n_rows, n_outliers=inputs.n_outliers
+    )
 
 
 def _explained(losses: Floats, sample: Sample) -> Floats:
     return 1 - losses / sample.null_loss if sample.null_loss > 0 else np.zeros(len(losses))
 
 
-def fit_one(inputs: Inputs, l1_ratio: float, lam: float) -> Model:
-    problem, batch, aliased = solve_one(_problem(inputs, l1_ratio, 1), lam)
+def fit_one(inputs: Inputs, sample: Sample, l1_ratio: float, lam: float) -> Model:
+    problem, batch, aliased = solve_one(inputs.problem(sample, l1_ratio), lam)
+    (batch,) = Finisher(inputs, problem, inputs.blends).finish(batch, may_stop=False)
     (intercepts, coefs), coef = problem.in_user_units(batch), np.zeros(len(inputs.names))
     coef[batch.columns] += coefs[0]  # adding turns −0 into 0
-    facts = bool(batch.converged[0]), float(batch.kkt[0]), float(_explained(batch.losses, problem.sample)[0])
-    return Model(coef, float(intercepts[0]), lam, l1_ratio, *facts, _schema(inputs, problem.sample, aliased))
+    facts = bool(batch.converged[0]), float(batch.kkt[0]), float(_explained(batch.losses, sample)[0])
+    return Model(coef, float(intercepts[0]), lam, l1_ratio, *facts, _schema(inputs, sample, aliased, *inputs.blends))
 
 
 def fit_path(inputs: Inputs, l1_ratio: float, grid: int | Floats, progress: Progress) -> Path:
-    count = grid if isinstance(grid, int) else len(grid)
-    solver = Solver(_problem(inputs, l1_ratio, count))
-    progress.expect(count)
-    builder = PathBuilder(inputs, solver, l1_ratio)
-    builder.extend(automatic_grid(solver, grid) if isinstance(grid, int) else grid, progress)
+    estimator = Estimator(*inputs.posed(grid_size(grid)), l1_ratio)
+    progress.expect(grid_size(grid))
+    builder = PathBuilder(estimator, *inputs.blends)
+    builder.extend(grid_of(estimator, grid), progress, may_stop=isinstance(grid, int))
     return builder.build()
+
+
+def grid_size(grid: int | Floats) -> int:
+    return grid if isinstance(grid, int) else len(grid)
+
+
+def grid_of(estimator: Estimator, grid: int | Floats) -> Floats:
+    if not isinstance(grid, int):
+        return grid
+    assert isinstance(estimator.solver, Solver)
+    return automatic_grid(estimator.solver, grid)
 
 
 def descending(lambdas: Floats) -> tuple[Floats, Array]:
@@ -51,30 +65,38 @@ def descending(lambdas: Floats) -> tuple[Floats, Array]:
 
 
 class PathBuilder:
-    def __init__(self, inputs: Inputs, solver: Solver, l1_ratio: float) -> None:
-        self._inputs, self._solver, self._l1_ratio = inputs, solver, l1_ratio
+    def __init__(self, estimator: Estimator, blend: float) -> None:
+        self._estimator, self._blend = estimator, blend
         self._parts: list[tuple[Array, ...]] = []
         self._places = np.empty(0, np.intp)
 
-    def extend(self, lambdas: Floats, progress: Progress) -> None:
-        lambdas, places = descending(lambdas)
-        self._places = np.concatenate([self._places, len(self._places) + places])
-        for batch in self._solver.solve(lambdas):
-            intercepts, coefs = self._solver.problem.in_user_units(batch)
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def extend(self, lambdas: Floats, progress: Progress, *, may_stop: bool = True) -> None:
+        (lambdas, places), count = descending(lambdas), 0
+        for (batch,) in self._estimator.solve(lambdas, [self._blend], may_stop=may_stop):
+            intercepts, coefs = self._estimator.solver.problem.in_user_units(batch)
             order = batch.columns.argsort()
             coefs = coefs[:, order]
             used = coefs != 0
             indices = batch.columns[order].astype(np.int32)[None].repeat(len(used), axis=0)[used]
             facts = batch.lambdas, intercepts, batch.converged, batch.kkt, batch.losses
             self._parts.append((coefs[used], indices, used.sum(axis=1), *facts))
+            count += len(batch.lambdas)
             progress.advance(len(batch.lambdas))
+        self._places = np.concatenate([self._places, len(self._places) + places[places < count]])
 
     def build(self) -> Path:
-        inputs, sample, places = self._inputs, self._solver.problem.sample, self._places
+        inputs, solver, places = self._estimator.inputs, self._estimator.solver, self._places
+        sample, l1_ratio = solver.problem.sample, self._estimator.l1_ratio
         values, indices, counts, *facts = map(np.concatenate, zip(*self._parts, strict=True))
         lambdas, intercepts, converged, kkt, losses = (fact[places] for fact in facts)
         starts = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
         coefs = sparse.csr_array((values, indices, starts), shape=(len(places), len(inputs.names)))
-        schema, explained = _schema(inputs, sample, self._solver.aliased), _explained(losses, sample)
+        schema, explained = _schema(inputs, sample, solver.aliased, self._blend), _explained(losses, sample)
         coefs = coefs if (np.diff(places) == 1).all() else coefs[places]
-        return Path(lambdas, coefs, intercepts, converged, kkt, explained, self._l1_ratio, schema)
+        # Only a ridge part, or a dispersion that the deviance does not give, makes the criteria need the rows.
+        needs_rows = l1_ratio < 1 or (sample.family.estimates_dispersion and not sample.family.is_least_squares)
+        rows = Rows(inputs.matrix, inputs.outcomes, inputs.options.n_jobs, sample.moments) if needs_rows else None
+        return Path(lambdas, coefs, intercepts, converged, kkt, explained, l1_ratio, schema, rows)

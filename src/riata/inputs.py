@@ -3,63 +3,114 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from riata import checks, families
-from riata.arrays import Floats
+from riata.arrays import Array, Floats, Indices, read_only
 from riata.design import Design, Moments, as_design
-from riata.errors import InputError, listing
+from riata.errors import InputError
 from riata.families import Loss
-from riata.names import NumberedNames
+from riata.lazy import lazy
 from riata.options import PenaltyOptions
 from riata.outcomes import Outcomes
 from riata.penalties import ElasticNet
+from riata.per_column import factors_and_bounds
 from riata.preparation import Prepared
-from riata.solve import Problem, Sample
-from riata.tables.encoding import names_of
+from riata.recipe import Recipe
+from riata.solve import Problem, Sample, adaptive_weights
+from riata.tables import Layout
+from riata.z_scores import Expansion, outliers
 
 MOST_LAMBDAS = 100_000
+SEARCHED_BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """One training set. All that is learnt from the data, but for a formula's knots and levels, comes from its rows."""
+
     design: Design
-    loss: Loss
+    matrix: Any
     names: Sequence[str]
     outcomes: Outcomes
+    scored: Outcomes
+    """With the rows that `z_limit` leaves out of training. They still count when they are held out."""
     factors: Floats
     lower: Floats
     upper: Floats
+    blends: tuple[float, ...]
     options: PenaltyOptions
     prepared: Prepared
     call: str
-    _penalties: dict[float, ElasticNet] = field(default_factory=dict)  # by mix, shared between folds
+    layout: Layout | None
+    expansion: Expansion | None = None
+    n_outliers: int = 0
+    is_learnt: bool = False
+    """Whether the matrix or the rows may differ from those that were given."""
+    is_stepwise: bool = False
+    _penalties: dict[float, ElasticNet] = field(default_factory=dict, init=False)  # by mix, shared between folds
 
     @classmethod
-    def check(cls, design: Design, prepared: Prepared, options: PenaltyOptions, call: str) -> Inputs:
+    def check(
+        cls, design: Design, prepared: Prepared, options: PenaltyOptions, call: str, *, is_search: bool = False
+    ) -> Inputs:
         checks.whole_number(options.seed, "seed", 0)
         checks.number(options.tol, "tol", 1e-16, 0.1)
         names, outcomes = prepared.names(design), _penalised_outcomes(design.n_rows, prepared.per_row, options)
-        loss = outcomes.loss
-        if loss.family.is_least_squares and loss.offset is not None:
-            loss = replace(loss, y=loss.y - loss.offset, offset=None)
-        groups = prepared.layout.encoding.groups() if prepared.layout else {}
-        return cls(design, loss, names, outcomes, *_factors_and_bounds(options, names, groups), options, prepared, call)
+        layout, expansion = prepared.layout, _plan_z_scores(design, names, prepared, options)
+        names = expansion.names() if expansion else names
+        factors, lower, upper = factors_and_bounds(options, names, layout.encoding.groups() if layout else {})
+        if expansion:
+            is_out, (left, right) = np.isinf(factors[expansion.columns]), expansion.pairs
+            factors[len(expansion.plain_names) :][is_out[left] | is_out[right]] = np.inf
+        _require_correctable(options, outcomes, lower, upper)
+        penalty = factors, lower, upper, _blends(options, is_search)
+        inputs = cls(design, prepared.matrix, names, outcomes, outcomes, *penalty, options, prepared, call, layout)
+        return replace(inputs, expansion=expansion)._learnt(design) if inputs.uses_z_scores else inputs
+
+    @lazy
+    def loss(self) -> Loss:
+        return self.outcomes.solver_loss
+
+    @property
+    def has_bounds(self) -> bool:
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    @property
+    def uses_z_scores(self) -> bool:
+        return self.options.degree == 2 or self.options.z_limit is not None
 
     @property
     def imputes(self) -> bool:
         return self.prepared.bound is not None and self.prepared.bound.unfilled is not None
 
-    def design_for(self, training: Loss) -> Design:
-        """X with the imputed values that these training rows alone would give."""
-        assert self.prepared.bound is not None
-        trials = self.outcomes.trials
-        weights = training.weights if trials is None else training.weights / np.where(trials > 0, trials, 1)
-        return as_design(self.prepared.bound.refilled(weights), self.design.workers)
+    @property
+    def learns_in_folds(self) -> bool:
+        """Whether a fold needs more than other weights."""
+        return self.imputes or self.uses_z_scores
+
+    def trained_on(self, uses: Array) -> Inputs:
+        """These inputs with each row as often as it is used. The others keep their places, with a weight of 0."""
+        scored, layout, matrix = self.scored.repeated(uses), self.layout, self.prepared.matrix
+        if self.prepared.bound and self.imputes:
+            layout, matrix = self.prepared.bound.refilled(scored.row_weights)
+        design = as_design(matrix, self.design.workers) if self.learns_in_folds else self.design
+        return replace(self, scored=scored, layout=layout, matrix=matrix)._learnt(design)
+
+    def _learnt(self, design: Design) -> Inputs:
+        """From the plain columns in `design` and `matrix`, and the rows that are `scored`."""
+        outcomes, expansion, matrix, count = self.scored, self.expansion, self.matrix, 0
+        if self.options.z_limit is not None:
+            outcomes, count = without_outliers(outcomes, design, self.layout, self.options.z_limit)
+        if expansion:
+            expansion = expansion.learnt(design, outcomes.row_weights)
+            design = as_design(matrix := expansion.matrix(design), design.workers)
+        learnt = {"outcomes": outcomes, "expansion": expansion, "n_outliers": count, "is_learnt": True}
+        return replace(self, design=design, matrix=matrix, **learnt)  # type: ignore[arg-type]
 
     def prefers_moments(self, lambda_count: int) -> bool:
         """Whether one pass for all covariances beats a working set, which needs only some of them."""
@@ -70,11 +121,95 @@ class Inputs:
     def sample(self, moments: Moments | None) -> Sample:
         return checked_sample(self.design, self.loss, self.names, self.prepared.fit_intercept, moments)
 
+    def posed(self, lambda_count: int) -> tuple[Inputs, Sample]:
+        """The `adapted` inputs and their sample, in the form that suits so many fits."""
+        loss = self.loss
+        sample = self.sample(
+            Moments.of(self.design, loss.y, loss.weights) if self.prefers_moments(lambda_count) else None
+        )
+        return self.adapted(sample), sample
+
+    def adapted(self, sample: Sample) -> Inputs:
+        """With the adaptive weights that `sample` gives, if any were asked for."""
+        if not self.options.adaptive:
+            return self
+        even = np.where(np.isinf(self.factors), np.inf, self.factors > 0)
+        stated = ElasticNet.mix(0, even, self.lower, self.upper)
+        return replace(self, factors=self.factors * adaptive_weights(sample, stated, self.options.standardize))
+
     def problem(self, sample: Sample, l1_ratio: float) -> Problem:
         if l1_ratio not in self._penalties:
             self._penalties[l1_ratio] = ElasticNet.mix(l1_ratio, self.factors, self.lower, self.upper)
         penalty, options = self._penalties[l1_ratio], self.options
         return Problem.pose(sample, penalty, options.standardize, options.standardize_response, float(options.tol))
+
+    def recipe(self, sample: Sample, blend: float) -> Recipe:
+        options = self.options
+        is_plain = type(options.penalty_factor) is float and options.penalty_factor == 1 and not options.adaptive
+        return Recipe(
+            fit_intercept=bool(sample.fit_intercept),
+            has_weights=options.weights is not None,
+            total_weight=self.outcomes.total_weight,
+            null_loss=sample.null_loss,
+            standardize=bool(options.standardize),
+            standardize_response=bool(options.standardize_response),
+            factors=None if is_plain else read_only(self.factors),
+            lower=None if options.lower is None else read_only(self.lower),
+            upper=None if options.upper is None else read_only(self.upper),
+            z_limit=None if options.z_limit is None else float(options.z_limit),
+            is_corrected=bool(options.corrected),
+            is_adaptive=bool(options.adaptive),
+            is_stepwise=self.is_stepwise,
+            blend=blend,
+        )
+
+
+def _numeric_columns(design: Design, layout: Layout | None) -> Indices:
+    return layout.encoding.numeric_columns if layout else np.arange(design.n_columns)
+
+
+def without_outliers(outcomes: Outcomes, design: Design, layout: Layout | None, limit: float) -> tuple[Outcomes, int]:
+    """Also returns how many there were."""
+    is_far = outliers(design, _numeric_columns(design, layout), outcomes.row_weights, limit)
+    outcomes = outcomes.repeated(~is_far)
+    outcomes.loss.family.check_estimable(outcomes.loss, " once z_limit has removed the outliers")
+    return outcomes, int(np.count_nonzero(is_far))
+
+
+def _plan_z_scores(
+    design: Design, names: Sequence[str], prepared: Prepared, options: PenaltyOptions
+) -> Expansion | None:
+    degree = checks.whole_number(options.degree, "degree", 1, 2)
+    if options.z_limit is not None:
+        checks.number(options.z_limit, "z_limit", 1, checks.LARGEST)
+    elif degree == 1:
+        return None
+    if design.is_sparse and not prepared.layout:
+        raise InputError("degree and z_limit need z-scores, which would make a sparse X dense; pass a dense array")
+    design.require_usable(names)
+    return Expansion.plan(design, names, _numeric_columns(design, prepared.layout)) if degree == 2 else None
+
+
+def _require_correctable(options: PenaltyOptions, outcomes: Outcomes, lower: Floats, upper: Floats) -> None:
+    if not options.corrected:
+        return
+    if not outcomes.loss.family.is_least_squares:
+        raise InputError(f"corrected=True is for the gaussian family, not {outcomes.loss.family.name}; try relax=True")
+    if options.relax:
+        raise InputError("corrected and relax both undo shrinkage, so choose one")
+    if any((np.isfinite(bound) & (bound != 0)).any() for bound in (lower, upper)):
+        raise InputError("corrected=True would take coefficients past their bounds; only bounds of 0 go with it")
+
+
+def _blends(options: PenaltyOptions, is_search: bool) -> tuple[float, ...]:
+    if options.blend is None:
+        return (1.0,) if not options.relax else SEARCHED_BLENDS if is_search else (0.0,)
+    if not options.relax:
+        raise InputError("blend is the penalised fit's share in a relaxed one, so it needs relax=True")
+    blends = checks.shares(options.blend, "blend")
+    if len(blends) > 1 and not is_search:
+        raise InputError("blend must be one number here; fit_cv searches over several")
+    return blends
 
 
 def checked_sample(
@@ -120,63 +255,3 @@ def _penalised_outcomes(n_rows: int, per_row: Mapping[str, Any], options: Penalt
     if options.standardize_response and not family.is_least_squares:
         raise InputError(f"standardize_response is for the gaussian family, not {family.name}")
     return Outcomes.check(n_rows, family, *(per_row[key] for key in ("y", "weights", "offset", "exposure")))
-
-
-def free_terms(options: PenaltyOptions, lam: float | None) -> Callable[[Any], bool]:
-    """Which of a table's terms have no penalty."""
-    factors = options.penalty_factor
-    if isinstance(factors, Mapping) and lam != 0:
-        free = {name for name, factor in factors.items() if isinstance(factor, numbers.Real) and factor == 0}
-        return lambda term: not free.isdisjoint(names_of(term))
-    return lambda term: lam == 0 or (isinstance(factors, numbers.Real) and factors == 0)
-
-
-def _factors_and_bounds(
-    options: PenaltyOptions, names: Sequence[str], groups: Mapping[str, list[int]]
-) -> tuple[Floats, Floats, Floats]:
-    count, factor = len(names), options.penalty_factor
-    if type(factor) is float and factor == 1 and options.lower is None and options.upper is None:
-        return np.ones(count), np.full(count, -np.inf), np.full(count, np.inf)
-    factors = _per_column(options.penalty_factor, "penalty_factor", names, groups, 1.0)
-    lower, upper = (
-        _per_column(options.lower, "lower", names, groups, -np.inf),
-        _per_column(options.upper, "upper", names, groups, np.inf),
-    )
-    for bad, complaint in (
-        (factors < 0, "penalty_factor is negative"),
-        ((factors > 0) & (factors < checks.SMALLEST), f"penalty_factor is under the limit of {checks.SMALLEST:g}"),
-        ((lower > upper) | (lower == np.inf) | (upper == -np.inf), "lower and upper leave no value"),
-        ((factors == np.inf) & ((lower > 0) | (upper < 0)), "an infinite penalty_factor forces 0, outside the bounds,"),
-    ):
-        if bad.any():
-            raise InputError(f"{complaint} for column {names[int(bad.argmax())]!r}")
-    return factors, lower, upper
-
-
-def _per_column(
-    given: object, option: str, names: Sequence[str], groups: Mapping[str, list[int]], default: float
-) -> Floats:
-    values = np.full(len(names), default)
-    if given is None:
-        return values
-    if isinstance(given, Mapping):
-        find = (
-            names.index if isinstance(names, NumberedNames) else {name: j for j, name in enumerate(names)}.__getitem__
-        )
-        for key, value in given.items():
-            try:
-                position = range(len(names))[key] if isinstance(key, int | np.integer) else groups.get(key) or find(key)
-            except (LookupError, ValueError):
-                raise InputError(f"{option} names {key!r}, but the columns are {listing(names)}") from None
-            values[position] = checks.number(value, f"{option} for {key!r}", -np.inf, np.inf)
-        return values
-    numbers = checks.real(checks.array(given, option), option)
-    if numbers.shape not in ((), values.shape):
-        raise InputError(
-            f"{option} must be one number, one per column ({len(names):,}) or a dict by name, "
-            f"not of shape {numbers.shape}"
-        )
-    values[:] = numbers
-    if np.isnan(values).any():
-        raise InputError(f"{option} is NaN for column {names[int(np.isnan(values).argmax())]!r}")
-    return values

@@ -18,7 +18,7 @@ from riata.families import Family
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 PerColumn = ArrayLike | Mapping[str, float] | Mapping[int, float]
 
-_PER_ROW = ("y", "weights", "offset", "exposure", "clusters", "folds", "fold_groups")
+_PER_ROW = ("y", "weights", "offset", "exposure", "clusters", "folds", "fold_groups", "time", "split")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +72,7 @@ class Options:
     @classmethod
     def parse(cls, verb: Callable[..., Any], given: Mapping[str, Any]) -> Self:
         for name in given:
-            if name in ("alpha", "alphas") and cls is PenaltyOptions:
+            if name in ("alpha", "alphas") and issubclass(cls, PenaltyOptions):
                 raise InputError(
                     f"{name} means the mix in glmnet and the strength in scikit-learn, so riata does not take it: "
                     "use lam (or lambdas) for the strength, and l1_ratio for the mix"
@@ -103,6 +103,19 @@ class PenaltyOptions(Options):
         returned in the units of X either way.
     standardize_response : bool
         Divides the ridge part by the standard deviation of a Gaussian y, so that the mix does not depend on its units.
+    corrected : bool
+        Multiplies each Gaussian coefficient by one plus its ridge weight, which undoes the elastic net's double
+        shrinkage (Zou and Hastie).
+    relax : bool
+        Fits the selected columns again without a penalty. Searches also tune a blend of the two fits.
+    blend : float or sequence of float, optional
+        With `relax`, the penalised fit's share: by default 0, and in a search 0, 0.25, 0.5, 0.75 and 1.
+    adaptive : bool
+        Divides each column's penalty by its size in a ridge fit, which is learnt inside each fold.
+    degree : 1 or 2
+        2 adds the squares and products of the standardised numeric columns, named like "rm^2" and "rm:lstat".
+    z_limit : float, optional
+        Leaves out the training rows in which a numeric column is more standard deviations than this from its mean.
     tol : float
         The most that the objective may exceed its optimum, as a share of the null model's objective.
     seed : int
@@ -114,8 +127,37 @@ class PenaltyOptions(Options):
     upper: PerColumn | None = None
     standardize: bool = True
     standardize_response: bool = False
+    corrected: bool = False
+    relax: bool = False
+    blend: float | Sequence[float] | None = None
+    adaptive: bool = False
+    degree: int = 1
+    z_limit: float | None = None
     tol: float = 1e-6
     seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldOptions(PenaltyOptions):
+    """folds : int, array, name, splitter, pairs, or "loo"
+        A number of shuffled folds, stratified for classes; a label for each row; a scikit-learn splitter; or pairs of
+        training and held-out row numbers. For `fit_cv`, "loo" leaves out each row in turn, from one fit.
+    fold_groups : array or name, optional
+        A label for each row. Rows with the same label are held out together.
+    repeats : int
+        How often the rows are shuffled into folds.
+    time : array or name, optional
+        A number or date for each row. Each fold then holds out a period, and trains on all that came before it.
+    measure : str or function
+        What is judged on held-out rows: "deviance", "mse", "mae", "misclassification", "auc", or a function of y and
+        the predicted means (and `sample_weight`, if there are weights), such as one of scikit-learn's metrics.
+    """
+
+    folds: Any = 10
+    fold_groups: ArrayLike | None = None
+    repeats: int = 1
+    time: ArrayLike | None = None
+    measure: str | Callable[..., float] = "deviance"
 
 
 def takes(options: type[Options]) -> Callable[[Verb], Verb]:
@@ -126,7 +168,7 @@ def takes(options: type[Options]) -> Callable[[Verb], Verb]:
         *own, _ = signature.parameters.values()
         shared = [inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default) for f in fields(options)]
         verb.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-        help_texts = [inspect.getdoc(part) or "" for part in dict.fromkeys([Options, options])]
+        help_texts = [inspect.getdoc(part) or "" for part in reversed(options.__mro__[:-1])]
         verb.__doc__ = f"{inspect.getdoc(verb)}\n\n" + "\n".join(help_texts)
         return verb
 

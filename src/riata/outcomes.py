@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,24 @@ class Outcomes:
         loss = Loss(family, response, family.constants(response), shares, shift)
         family.check_estimable(loss)
         return cls(loss, classes, given, trials, total)
+
+    @property
+    def row_weights(self) -> Floats:
+        """The weights without the trials."""
+        return np.ones(len(self.loss.y)) if self.weights is None else self.weights
+
+    @property
+    def solver_loss(self) -> Loss:
+        """Least squares takes its offset off y."""
+        loss = self.loss
+        is_shifted = loss.family.is_least_squares and loss.offset is not None
+        return replace(loss, y=loss.y - loss.offset, offset=None) if is_shifted else loss  # type: ignore[operator]
+
+    def repeated(self, uses: Array) -> Outcomes:
+        """With each row as often as it is used, which may be never."""
+        weights = self.loss.weights * uses
+        total = self.total_weight * float(weights.sum())
+        return replace(self, loss=self.loss.reweighted(weights), weights=self.row_weights * uses, total_weight=total)
 
 
 def total_offset(n_rows: int, offset: object, exposure: object) -> Floats | None:

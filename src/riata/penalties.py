@@ -100,6 +100,21 @@ class ElasticNet:
         screening.forecast(current, last, earlier, shares, unit, self._entry_rates, out)
         return out
 
+    def value(self, coefs: Floats, columns: Indices | slice = slice(None)) -> Floats:
+        """At λ = 1, for each row of `coefs`."""
+        return np.abs(coefs) @ self.lasso[columns] + coefs**2 @ self.ridge[columns] / 2
+
+    def feasible_share(self, lam: float, pulls: Floats) -> float:
+        """The largest multiple of `pulls`, up to 1, whose `conjugate` is finite."""
+        is_open = (lam * self.ridge == 0) & np.isinf(np.where(pulls > 0, self.upper, self.lower)) & (pulls != 0)
+        return float((lam * self.lasso[is_open] / np.abs(pulls[is_open])).min(initial=1))
+
+    def conjugate(self, lam: float, pulls: Floats) -> float:
+        """The most that pulls·b − λ·penalty(b) reaches within the bounds, for feasible `pulls`."""
+        excess = np.sign(pulls) * np.maximum(np.abs(pulls) * (1 - 1e-15) - lam * self.lasso, 0)
+        best = np.where(excess == 0, 0, excess / (lam * self.ridge)).clip(self.lower, self.upper)
+        return float(pulls @ best - lam * self.value(best))
+
     def terms(self, columns: Indices, units: Floats, free_intercept: bool) -> Floats:
         """The table that kernels read, for the intercept and then `columns`. `units` covers both."""
         table = np.zeros((1 + len(columns), 5))

@@ -9,14 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from riata.errors import InputError, listing
 from riata.files import File, replacing
 from riata.inference import GLM, summary
 from riata.results import CV, Model, Path, Schema, Table
 from riata.results.table import escaped
-from riata.results.text import counted
+from riata.results.text import counted, spread
 from riata.version import __version__
 
 _MOST_ROWS = 500
@@ -55,7 +53,9 @@ def _page(result: Model | Path | CV, origin: Origin | None) -> str:
     if isinstance(result, GLM):
         body = _of_glm(result)
     elif isinstance(result, Model):
-        body = _of_model(result, [_paragraph(f"λ is {result.lam:.4g}.")])
+        body = _of_model(
+            result, [_paragraph(f"The model is {schema.recipe.name(result.l1_ratio)}, with λ = {result.lam:.4g}.")]
+        )
     else:
         body = _of_cv(result) if isinstance(result, CV) else _of_path(result)
     repeat = _paragraph(f"With riata {__version__}, the same data gives the same result:")
@@ -79,13 +79,13 @@ Section = tuple[str, list[str]]
 
 def _data(schema: Schema, origin: Origin | None) -> str:
     facts, layout = {"File": origin.data} if origin else {}, schema.layout
-    facts["Rows"] = " ".join([f"{schema.n_rows:,} used.", *schema.on_missing])
+    facts["Rows"] = " ".join([f"{schema.n_rows:,} used.", *schema.on_rows])
     facts["Family"] = f"{schema.family.title}, with the {schema.family.link} link"
     if layout and layout.responses:
         facts["Response"] = ", ".join(response.text for response in layout.responses)
     if schema.classes is not None:
         facts["Event"] = "{1!r}, against {0!r}".format(*schema.classes.tolist())
-    variables = [*layout.encoding.numbers, *layout.encoding.variables] if layout else schema.feature_names
+    variables = [*layout.encoding.numbers, *layout.encoding.variables] if layout else schema.input_names
     facts["Predictors"] = f"{len(variables):,}: {listing(variables, 20)}" if len(variables) else "none"
     if layout and (
         factors := [f"{f.expression.text} ({f.width:,} levels)" for f in layout.encoding.factors if f.levels]
@@ -100,7 +100,7 @@ def _data(schema: Schema, origin: Origin | None) -> str:
 
 
 def _of_cv(cv: CV) -> Iterator[Section]:
-    curve, error = cv.curve, cv.path.schema.family.error_name
+    curve, error = cv.curve, cv.curve.measure
     places = [curve.index_min, curve.index_1se]
     columns = {
         "lambda": curve.lambdas[places],
@@ -108,12 +108,10 @@ def _of_cv(cv: CV) -> Iterator[Section]:
         "standard error": curve.se[places],
         "selected": cv.path.df[places],
     }
-    mixes = f" Of the mixes {listing([c.l1_ratio for c in cv.curves])}, the best was {cv.l1_ratio:g}." * (
-        len(cv.curves) > 1
-    )
+    mixes = f" Of {len(cv.curves)} settings, the best was {curve.label}." * (len(cv.curves) > 1)
     choice = [
         _paragraph(
-            f"λ was chosen by cross-validation on {counted(cv.n_folds, 'fold')}.{mixes} The model below is the "
+            f"λ was {cv.scheme}.{mixes} The model below is the "
             "simplest whose held-out error is within one standard error of the least. The least error is slightly "
             "optimistic, because it was picked from many."
         ),
@@ -128,7 +126,7 @@ def _of_cv(cv: CV) -> Iterator[Section]:
 
 
 def _of_path(path: Path) -> Iterator[Section]:
-    shown = np.unique(np.linspace(0, len(path) - 1, min(len(path), 20)).round().astype(int))
+    shown = spread(len(path), 20)
     columns = {
         "lambda": path.lambdas[shown],
         "selected": path.df[shown],

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import riata
+from riata.evaluation import METHODS
 from riata.families import BY_NAME
 from riata.families.links import LINKS
 from riata.inference.covariance import KINDS
+from riata.selection.measures import MEASURES
 from riata.tables import POLICIES
 
 _TABLES = "a CSV, TSV, Parquet or xlsx file"
@@ -23,7 +25,7 @@ def parser() -> argparse.ArgumentParser:
     )
     main.add_argument("--version", action="version", version=f"riata {riata.__version__}")
     verbs = main.add_subparsers(dest="verb", required=True, metavar="VERB")
-    for add in _add_fit, _add_glm, _add_predict:
+    for add in _add_fit, _add_glm, _add_compare, _add_predict:
         _add_file_options(add(verbs))
     return main
 
@@ -51,13 +53,7 @@ def _add_fit(verbs: Any) -> Any:
         "examples/diabetes.csv --target y --out model.riata --report report.html",
         "genes.parquet --target tumour --unpenalised age sex --drop patient",
     )
-    verb.add_argument(
-        "data", type=Path, metavar="DATA", help=f"{_TABLES}; svmlight (.svm, .svmlight, .libsvm); or .npy"
-    )
-    model = _add_column_options(verb)
-    model.add_argument(
-        "--family", choices=[name for name, family in BY_NAME.items() if family.suits_a_penalty], help=_IMPLIED
-    )
+    model = _add_search_options(verb, loo=True)
     model.add_argument(
         "--l1-ratio",
         type=float,
@@ -66,10 +62,9 @@ def _add_fit(verbs: Any) -> Any:
         metavar="R",
         help="1 is the lasso (default), 0 is ridge; several are compared",
     )
-    model.add_argument("--unpenalised", "--unpenalized", **_NAMES, help="columns that are always in the model")
-    model.add_argument("--folds", type=int, default=10, metavar="K", help="the number of folds (default: 10)")
-    model.add_argument("--fold-groups", metavar="COLUMN", help="rows with the same value here are held out together")
-    model.add_argument("--seed", type=int, default=0, help="seeds the folds (default: 0)")
+    model.add_argument("--relax", action="store_true", help="tune a blend with the unpenalised refit of the selection")
+    model.add_argument("--corrected", action="store_true", help="undo a gaussian elastic net's double shrinkage")
+    model.add_argument("--adaptive", action="store_true", help="penalise less the columns that ridge finds large")
     _add_outputs(verb).add_argument(
         "--save",
         choices=["one-se", "best", "cv"],
@@ -78,6 +73,61 @@ def _add_fit(verbs: Any) -> Any:
         "or the whole cross-validation",
     )
     return verb
+
+
+def _add_compare(verbs: Any) -> Any:
+    verb = _verb(
+        verbs,
+        "compare",
+        "set several methods side by side",
+        "Compares least squares, ridge, lasso, elastic net, relaxed lasso and forward selection\n"
+        "on the same folds. Each is tuned inside the training rows of each fold.",
+        "examples/diabetes.csv --target y",
+        "examples/diabetes.csv --target y --degree 2 --methods ridge lasso",
+    )
+    model = _add_search_options(verb, loo=False)
+    names = [name.replace(" ", "-") for name in METHODS]
+    model.add_argument(
+        "--methods", nargs="+", metavar="M", help=f"any of {', '.join(names)} (default: all but the last)"
+    )
+    model.add_argument("--inner-folds", type=int, default=10, metavar="K", help="the folds that tune (default: 10)")
+    verb.add_argument_group("output").add_argument("--json", action="store_true", help="print JSON in place of text")
+    return verb
+
+
+def _add_search_options(verb: Any, *, loo: bool) -> Any:
+    verb.add_argument(
+        "data", type=Path, metavar="DATA", help=f"{_TABLES}; svmlight (.svm, .svmlight, .libsvm); or .npy"
+    )
+    model = _add_column_options(verb)
+    model.add_argument(
+        "--family", choices=[name for name, family in BY_NAME.items() if family.suits_a_penalty], help=_IMPLIED
+    )
+    model.add_argument("--unpenalised", "--unpenalized", **_NAMES, help="columns that are always in the model")
+    model.add_argument(
+        "--degree", type=int, choices=[1, 2], default=1, help="2 adds squares and products of the numbers"
+    )
+    model.add_argument(
+        "--z-limit", type=float, metavar="Z", help="leave out training rows with a larger |z| in a column"
+    )
+    folds = verb.add_argument_group("cross-validation")
+    folds.add_argument(
+        "--folds",
+        type=count_or_loo if loo else int,
+        default=10,
+        metavar="K",
+        help="the number of folds (default: 10)" + ", or loo for leave-one-out from one fit" * loo,
+    )
+    folds.add_argument("--fold-groups", metavar="COLUMN", help="rows with the same value here are held out together")
+    folds.add_argument("--repeats", type=int, default=1, metavar="N", help="how often the rows are shuffled into folds")
+    folds.add_argument("--time", metavar="COLUMN", help="hold out periods of this, and train only on their past")
+    folds.add_argument("--measure", choices=list(MEASURES), default="deviance", help="what is judged on held-out rows")
+    folds.add_argument("--seed", type=int, default=0, help="seeds the folds (default: 0)")
+    return model
+
+
+def count_or_loo(text: str) -> int | str:
+    return text if text == "loo" else int(text)
 
 
 def _add_glm(verbs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`riata fit` and `riata glm`."""
+"""`riata fit`, `riata compare` and `riata glm`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import riata
 from riata import report
 from riata.command import formats, reading
 from riata.command.cells import Kind
-from riata.command.output import as_json, describe_cv, describe_glm, in_command_terms
+from riata.command.output import as_json, describe_comparison, describe_cv, describe_glm, in_command_terms
 from riata.errors import InputError
 from riata.names import NumberedNames
 from riata.tables import Labels, Source, table_of
@@ -30,23 +30,32 @@ _ROLES: dict[str, Kind] = {
     "offset": "numbers",
     "clusters": "labels",
     "fold_groups": "labels",
+    "time": "labels",
 }
 
 
 def fit(options: Namespace) -> str:
     X, shared, note = _data(options)
-    free = dict.fromkeys(options.unpenalised, 0) or None
-    own = {
-        "l1_ratio": options.l1_ratio,
-        "folds": options.folds,
-        "fold_groups": options.fold_groups,
-        "seed": options.seed,
-    }
-    cv = riata.fit_cv(X, **shared, **own, penalty_factor=free)
+    own = {name: getattr(options, name) for name in ("l1_ratio", "relax", "corrected", "adaptive")}
+    cv = riata.fit_cv(X, **shared, **_search_options(options), **own)
     saved = {"one-se": cv.one_se, "best": cv.best, "cv": cv}[options.save]
     if options.save == "best" and options.out:
         note += "The saved model is the one with the least error.\n"
     return _finish(options, cv, saved, note, lambda: describe_cv(cv, options.target))
+
+
+def compare(options: Namespace) -> str:
+    X, shared, note = _data(options)
+    methods = {"methods": options.methods} if options.methods else {}
+    found = riata.compare(X, **shared, **_search_options(options), **methods, inner_folds=options.inner_folds)
+    return as_json(describe_comparison(found), indent=2) if options.json else note + in_command_terms(found.summary())
+
+
+def _search_options(options: Namespace) -> dict[str, Any]:
+    names = "folds", "fold_groups", "repeats", "time", "measure", "seed", "degree", "z_limit"
+    return {name: getattr(options, name) for name in names} | {
+        "penalty_factor": dict.fromkeys(options.unpenalised, 0) or None
+    }
 
 
 def glm(options: Namespace) -> str:
@@ -79,7 +88,7 @@ def _remembering(options: Namespace, result: Any) -> Any:
 
 
 def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
-    """X, the options that both verbs share, and a note on the family if it was implied."""
+    """X, the options that the verbs share, and a note on the family if it was implied."""
     reading.require_file(options.data)
     if options.data.suffix.lower() in reading.SVMLIGHT:
         X, y = reading.read_svmlight(options.data)

@@ -49,7 +49,7 @@ def _run(options: Namespace) -> str | None:
     if options.verb == "predict":
         predicting.predict(options)
         return None
-    return fitting.fit(options) if options.verb == "fit" else fitting.glm(options)
+    return {"fit": fitting.fit, "compare": fitting.compare, "glm": fitting.glm}[options.verb](options)
 
 
 def _require_safe_outputs(options: Namespace) -> None:

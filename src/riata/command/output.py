@@ -14,10 +14,12 @@ from riata.results import Schema
 _SPELLINGS = (
     (r"\b(drop|categorical)=\[('(?:[^'\\]|\\.)*')\]", r"--\1 \2"),
     (r'\b(family=)"(\w+)"(\s+or\s+)"(\w+)"', r'\1"\2"\3\4'),
-    (r'\b(missing|unseen|family|covariance)="(\w+)"', r"--\1 \2"),
+    (r'\b(missing|unseen|family|covariance|measure|folds)="(\w+)"', r"--\1 \2"),
     (r'\bweight_kind="(\w+)"', r"--weight-kind \1"),
     (r"\bfamily=riata\.Tweedie\(([\d.]+)\)", r"--family tweedie --power \1"),
-    (r"\bfirth=True", "--firth"),
+    (r"\b(firth|relax|corrected)=True", r"--\1"),
+    (r"\bdegree=", "--degree "),
+    (r"\bz_limit=", "--z-limit "),
     (r"\b(drop|exposure|offset|clusters)=(?=\s|$)", r"--\1"),
     (r"(?<=with )fit_cv\b|(?<=; )fit_cv\b", "riata fit"),
     (r"\bpenalty_factor names\b", "--unpenalised names"),
@@ -66,7 +68,14 @@ def describe_cv(cv: riata.CV, target: str | None) -> dict[str, Any]:
         }
 
     choices = {"best": choice(cv.curve.index_min), "one_se": choice(cv.curve.index_1se)}
-    return {"target": target, **_of_schema(cv.path.schema), "l1_ratio": cv.l1_ratio, "folds": cv.n_folds, **choices}
+    search = {"l1_ratio": cv.l1_ratio, "blend": cv.blend, "folds": cv.n_folds, "measure": cv.curve.measure}
+    return {"target": target, **_of_schema(cv.path.schema), **search, **choices}
+
+
+def describe_comparison(comparison: riata.Comparison) -> dict[str, Any]:
+    table, best = comparison.table, comparison.best
+    methods = {name: table.row(name) | {"folds": comparison[name].fold_errors.tolist()} for name in table.labels}
+    return {"measure": comparison[best].measure, "best": best, "methods": methods, "skipped": dict(comparison.skipped)}
 
 
 def describe_glm(glm: riata.GLM) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def _predictions(model: riata.Model, rows: Any, options: Namespace) -> dict[str,
 
 def _from_table(model: riata.Model, options: Namespace) -> Iterator[Batch]:
     layout = model.schema.layout
-    names = [*layout.encoding.numbers, *layout.encoding.variables] if layout else model.feature_names
+    names = [*layout.encoding.numbers, *layout.encoding.variables] if layout else model.schema.input_names
     labelled, roles = set(layout.labelled if layout else ()), (layout and layout.roles) or {}
     kinds: dict[str, Kind] = {name: "labels" if name in labelled else "numbers" for name in names}
     for role in "offset", "exposure":
@@ -115,7 +115,7 @@ def _from_matrix(model: riata.Model, options: Namespace) -> Iterator[Batch]:
     if options.id:
         raise InputError("--id needs a table; a matrix's rows are written in order")
     if options.data.suffix.lower() in reading.SVMLIGHT:
-        if model.schema.layout is not None or not isinstance(model.feature_names, NumberedNames):
+        if model.schema.layout is not None or not isinstance(model.schema.input_names, NumberedNames):
             raise InputError("the model's columns have names, so it cannot predict from a svmlight file")
         X = reading.read_svmlight(options.data)[0]
         X.resize((X.shape[0], len(model.coef)))  # a later column was 0 in every training row, so it has no effect

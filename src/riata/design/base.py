@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -77,6 +77,10 @@ class Design(ABC):
     @abstractmethod
     def times(self, index: Indices, coefs: Floats) -> Floats:
         """X[:, index] @ coefs."""
+
+    @abstractmethod
+    def with_columns(self, extra: Floats) -> Any:
+        """A new matrix of X and then the columns that are the rows of `extra`."""
 
     @abstractmethod
     def first_unusable(self) -> tuple[int, int, float] | None:

@@ -201,6 +201,9 @@ class DenseDesign(Design):
             np.matmul(self._X[rows, chosen], coefs, out=out[rows])
         return out
 
+    def with_columns(self, extra: Floats) -> Floats:
+        return np.vstack([self._X.T, extra]).T
+
     def first_unusable(self) -> tuple[int, int, float] | None:
         if self._X.dtype.kind != "f" or self._X.size == 0:
             return None

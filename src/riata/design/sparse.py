@@ -258,6 +258,9 @@ class SparseDesign(Design):
         products = self._given @ full
         return products
 
+    def with_columns(self, extra: Floats) -> Any:
+        return sparse.hstack([self._all.values.T, sparse.csc_array(extra.T)], format="csc")
+
     def first_unusable(self) -> tuple[int, int, float] | None:
         if not checks.unusable(self._given.data).any():
             return None

@@ -210,3 +210,11 @@ class Loss:
         if self.offset is not None:
             etas += self.offset
         return self.family.derivatives(self, etas)
+
+    def observed_curvatures(self, etas: Floats) -> Floats:
+        """Each row's second derivative at each row of `etas`. Only a canonical link makes it the expected one."""
+        if self.family.is_least_squares:
+            return np.broadcast_to(self.weights, etas.shape)
+        if self.family.formula is not None:
+            return np.array([self.at(eta[None].copy()).curvatures for eta in etas])
+        return np.maximum(self.at(etas + 1e-5).slopes - self.at(etas - 1e-5).slopes, 0) / 2e-5

@@ -23,6 +23,7 @@ from riata.inputs import checked_sample
 from riata.options import Options
 from riata.preparation import Prepared
 from riata.progress import Progress
+from riata.recipe import Recipe
 from riata.results import Schema
 from riata.solve import Iteration, Rank, Sample, Solution, estimate
 from riata.tables import Layout
@@ -71,7 +72,10 @@ def fit(X: object, y: object, request: Request, options: Options, call: str) -> 
         rows = Rows.check(bound.frame if bound else X, design.n_rows, family, given, request.weight_kind)
         rows = replace(rows, kept=bound.kept if bound else None, n_jobs=options.n_jobs, progress=options.progress)
         sample = checked_sample(design, rows.outcomes.loss, prepared.names(design), prepared.fit_intercept)
-        schema = Schema.of(prepared, sample, rows.outcomes.classes, call, ())
+        recipe = Recipe(
+            bool(sample.fit_intercept), options.weights is not None, rows.outcomes.total_weight, sample.null_loss
+        )
+        schema = Schema.of(prepared, sample, rows.outcomes, call, (), recipe)
         codes = None if given["clusters"] is None else covariance.cluster_codes(given["clusters"], sample.loss.weights)
         solution, rank = _solve(sample, rows, prepared.layout, request)
         return _result(_evaluated(sample, rows, solution, rank), solution, schema, replace(request, clusters=codes))

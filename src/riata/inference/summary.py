@@ -119,7 +119,7 @@ def _facts(glm: GLM) -> list[str]:
         )
     if math.isfinite(glm.log_likelihood):
         figures.append(f"log-likelihood {glm.log_likelihood:,.2f}, AIC {glm.aic:,.2f}, BIC {glm.bic:,.2f}")
-    return [*glm.schema.on_missing, *facts, ", ".join(figures)]
+    return [*glm.schema.on_rows, *facts, ", ".join(figures)]
 
 
 def on_event(glm: GLM) -> list[str]:

@@ -1,6 +1,6 @@
 """Pictures, drawn with matplotlib from plain arrays."""
 
 from riata.plots.diagnostic import Diagnostics, diagnostics
-from riata.plots.models import coefficients, error_curves, path
+from riata.plots.models import coefficients, criteria, error_curves, path, scores, steps
 
-__all__ = ["Diagnostics", "coefficients", "diagnostics", "error_curves", "path"]
+__all__ = ["Diagnostics", "coefficients", "criteria", "diagnostics", "error_curves", "path", "scores", "steps"]

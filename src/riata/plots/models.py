@@ -94,9 +94,51 @@ def error_curves(
         axes.axvline(lam, color="#333333", ls=style, lw=1.2, label=label)
         axes.plot(lam, mean[lambdas == lam][0], "o", color="#333333", ms=5, zorder=3)
     _lambda_axis(axes, np.concatenate([lambdas for lambdas, _, _ in curves.values()]))
-    if mean.max() > 3 * (reference := mean[lambdas.argmax()]) > 0:  # a blow-up would flatten the part that matters
+    if np.nanmax(mean) > 3 * (reference := mean[lambdas.argmax()]) > 0:  # a blow-up would flatten the part that matters
         axes.set_ylim(0, 3 * reference)
     axes.set_ylabel(f"held-out {error_name} ± 1 standard error")
+    axes.legend(fontsize="small")
+    return axes
+
+
+def criteria(lambdas: Floats, curves: Mapping[str, tuple[Floats, float]], axes: Any) -> Any:
+    """Each curve has its values and its chosen λ. Several are drawn less their least values, to share a scale."""
+    axes, order, is_single = new_axes(axes), np.argsort(lambdas), len(curves) == 1
+    for j, (label, (values, lam)) in enumerate(curves.items()):
+        values = np.where(np.isfinite(values), values - (0 if is_single else values.min()), np.nan)
+        axes.plot(lambdas[order], values[order], color=PALETTE[j % len(PALETTE)], lw=1.8, label=label)
+        axes.plot(lam, values[lambdas == lam][0], "o", color=PALETTE[j % len(PALETTE)], mec="white", ms=8, zorder=3)
+    _lambda_axis(axes, lambdas)
+    if not is_single:
+        axes.set_yscale("symlog", linthresh=10)
+        axes.set_ylim(bottom=-0.5)
+    axes.set_ylabel("criterion" if is_single else "criterion, less its least value")
+    axes.legend(fontsize="small")
+    return axes
+
+
+def scores(lambdas: Floats, curves: Mapping[str, Floats], chosen: float, name: str, axes: Any) -> Any:
+    axes, order = new_axes(axes), np.argsort(lambdas)
+    for (label, values), colour in zip(curves.items(), PALETTE, strict=False):
+        axes.plot(lambdas[order], values[order], color=colour, lw=1.8, label=label)
+    axes.axvline(chosen, color="#333333", ls="--", lw=1.2, label=f"chosen: λ = {chosen:.3g}")
+    _lambda_axis(axes, lambdas)
+    axes.set_ylabel(name)
+    axes.legend(fontsize="small")
+    return axes
+
+
+def steps(values: Floats, se: Floats, chosen: int, name: str, axes: Any) -> Any:
+    from matplotlib.ticker import MaxNLocator
+
+    axes, values = new_axes(axes), np.where(np.isfinite(values), values, np.nan)
+    bars = axes.errorbar(
+        np.arange(len(values)), values, np.nan_to_num(se), color=PALETTE[0], marker="o", ms=3.5, elinewidth=0.8
+    )
+    bars[2][0].set_alpha(0.4)
+    axes.axvline(chosen, color="#333333", ls="--", lw=1.2, label=f"best: {chosen:,}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="steps", ylabel=name + " ± 1 standard error" * bool(np.isfinite(se).any()))
     axes.legend(fontsize="small")
     return axes
 

@@ -1,10 +1,11 @@
-"""What the verbs return: immutable values that predict and print, and hold no solver state or training rows."""
+"""What the verbs return: immutable values that predict and print, and hold no solver state."""
 
 from riata.results.cv import CV, Curve
 from riata.results.model import Model
-from riata.results.path import Path
+from riata.results.path import Path, Rows
 from riata.results.schema import Schema
+from riata.results.stepwise import Stepwise
 from riata.results.table import Report, Table
 from riata.results.text import Summary
 
-__all__ = ["CV", "Curve", "Model", "Path", "Report", "Schema", "Summary", "Table"]
+__all__ = ["CV", "Curve", "Model", "Path", "Report", "Rows", "Schema", "Stepwise", "Summary", "Table"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,44 +10,80 @@ from numpy.typing import ArrayLike
 
 from riata import plots
 from riata.arrays import Array, Flags, Floats
+from riata.errors import InputError
 from riata.results.model import BRIEF_ROWS, Model
 from riata.results.path import Path
 from riata.results.schema import Kind, Unseen
 from riata.results.storing import Stored
 from riata.results.text import Frozen, Summary, counted, table
 
-_TIE = 1e-10  # errors this close, as a share, differ only by rounding
+TIE = 1e-10  # errors this close, as a share, differ only by rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Curve(Frozen):
-    """The held-out error along the grid, for one mix."""
+    """The held-out `measure` along the grid, for one mix and blend."""
 
     l1_ratio: float
     lambdas: Floats
     mean: Floats
-    """The weighted mean held-out deviance, which for the Gaussian family is the mean squared error."""
+    """The weighted mean over the folds. By default it is the deviance: for the Gaussian family, the squared error."""
     se: Floats
     converged: Flags
     """Whether every fit at that λ converged. Other points are not chosen, unless there is nothing else."""
     fold_errors: Floats
-    """Fold × λ. A model file does not keep them."""
+    """Fold × λ. A model file does not keep them, and leave-one-out has none."""
+    measure: str
+    is_gain: bool = False
+    """Whether more is better, as for the AUC."""
+    blend: float = 1.0
+    predictions: Floats | None = None
+    """Row × λ, if they were asked for: the mean that each row got when it was held out. A file does not keep them."""
+
+    @property
+    def label(self) -> str:
+        return f"l1_ratio {self.l1_ratio:g}" + f", blend {self.blend:g}" * (self.blend < 1)
+
+    @property
+    def errors(self) -> Floats:
+        """`mean`, with the sign that makes less better."""
+        return -self.mean if self.is_gain else self.mean
+
+    @property
+    def least_error(self) -> float:
+        return float(self._eligible.min(initial=np.inf))
+
+    def at(self, places: Flags) -> Curve:
+        names = "lambdas", "mean", "se", "converged", "fold_errors", "predictions"
+        arrays: dict[str, Any] = {
+            name: values[..., places] for name in names if (values := getattr(self, name)) is not None
+        }
+        return replace(self, **arrays)
+
+    def followed_by(self, other: Curve) -> Curve:
+        arrays: dict[str, Any] = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        arrays = {name: np.hstack([values, getattr(other, name)]) for name, values in arrays.items()}
+        return replace(self, **arrays)
 
     @property
     def index_min(self) -> int:
-        return self._simplest_within(self._eligible.min())
+        return simplest_within(self.lambdas, self._eligible, self.least_error)
 
     @property
     def index_1se(self) -> int:
         best = self.index_min
-        return self._simplest_within(self.mean[best] + np.nan_to_num(self.se[best]))
+        return simplest_within(self.lambdas, self._eligible, self.errors[best] + np.nan_to_num(self.se[best]))
 
     @property
     def _eligible(self) -> Floats:
-        return np.where(self.converged | ~self.converged.any(), np.nan_to_num(self.mean, nan=np.inf), np.inf)
+        return np.where(
+            self.converged | ~self.converged.any(), np.where(np.isnan(self.mean), np.inf, self.errors), np.inf
+        )
 
-    def _simplest_within(self, error: float) -> int:
-        return int(np.where(self._eligible <= error + _TIE * abs(error), self.lambdas, -1).argmax())
+
+def simplest_within(lambdas: Floats, errors: Floats, limit: float) -> int:
+    """The place of the largest λ whose error is at most `limit`."""
+    return int(np.where(errors <= limit + TIE * abs(limit), lambdas, -np.inf).argmax())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,12 +92,25 @@ class CV(Frozen, Stored):
     """Fitted on all rows, at the chosen mix."""
     curve: Curve
     curves: tuple[Curve, ...]
-    """One for each mix that was tried, on the same folds."""
+    """One for each mix and blend that was tried, on the same folds."""
     n_folds: int
+    scheme: str
+    """How the rows were held out, in words."""
 
     @property
     def l1_ratio(self) -> float:
         return self.curve.l1_ratio
+
+    @property
+    def blend(self) -> float:
+        return self.curve.blend
+
+    @property
+    def predictions(self) -> Floats:
+        """The out-of-fold means: row × λ, averaged over repeats, and NaN for a row that no fold held out."""
+        if self.curve.predictions is None:
+            raise InputError("out-of-fold predictions need fit_cv(..., predictions=True), and files do not keep them")
+        return self.curve.predictions
 
     @property
     def lambdas(self) -> Floats:
@@ -112,15 +161,13 @@ class CV(Frozen, Stored):
 
     def plot(self, axes: Any = None) -> Any:
         """Draws each mix's held-out error, with both choices of λ, on matplotlib `axes` or new ones; returns them."""
-        curves = {f"l1_ratio {curve.l1_ratio:g}": (curve.lambdas, curve.mean, curve.se) for curve in self.curves}
+        curves = {curve.label: (curve.lambdas, curve.mean, curve.se) for curve in self.curves}
         places = {"least error": self.curve.index_min, "one standard error": self.curve.index_1se}
         choices = {
             f"{name}: λ = {self.lambdas[i]:.3g}, {counted(int(self.path.df[i]), 'column')}": self.lambdas[i]
             for name, i in places.items()
         }
-        return plots.error_curves(
-            curves, f"l1_ratio {self.l1_ratio:g}", choices, self.path.schema.family.error_name, axes
-        )
+        return plots.error_curves(curves, self.curve.label, choices, self.curve.measure, axes)
 
     @property
     def cautions(self) -> list[str]:
@@ -134,7 +181,7 @@ class CV(Frozen, Stored):
     def summary(self, rows: int | None = None) -> Summary:
         """Both choices of λ, then the coefficients of `one_se`, or the `rows` with the largest effects."""
         schema, df = self.path.schema, self.path.df
-        error = f"held-out {schema.family.error_name}"
+        error = f"held-out {self.curve.measure}"
         choices = [
             (name, f"{self.lambdas[i]:.4g}", f"{self.mean[i]:.5g}", f"{self.se[i]:.3g}", f"{df[i]:,}")
             for name, i in (("least error", self.curve.index_min), ("one standard error", self.curve.index_1se))
@@ -142,17 +189,15 @@ class CV(Frozen, Stored):
         parts = [
             "\n".join(
                 [
-                    f"{schema.title(self.l1_ratio)}, cross-validated on {counted(self.n_folds, 'fold')}",
-                    *schema.on_missing,
+                    f"{schema.title(self.l1_ratio)}, {self.scheme}",
+                    *schema.on_rows,
                 ]
             ),
             table(("choice", "lambda", error, "se", "selected"), choices),
         ]
         if len(self.curves) > 1:
-            mixes = [
-                (f"{c.l1_ratio:g}", f"{c.lambdas[c.index_min]:.4g}", f"{c.mean[c.index_min]:.5g}") for c in self.curves
-            ]
-            parts.append(table(("l1_ratio", "best lambda", error), mixes))
+            mixes = [(c.label, f"{c.lambdas[c.index_min]:.4g}", f"{c.mean[c.index_min]:.5g}") for c in self.curves]
+            parts.append(table(("setting", "best lambda", error), mixes))
         parts += self.cautions
         parts.append(f"The one-standard-error model:\n{self.one_se.coefficient_table(rows)}")
         return Summary("\n\n".join(parts))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from riata.results.schema import Described, Kind, Schema, Unseen
 from riata.results.storing import Stored
 from riata.results.table import Table
 from riata.results.text import Frozen, Summary, printable, table
+
+if TYPE_CHECKING:
+    from riata.scrutiny import Certificate, Grouping
 
 BRIEF_ROWS = 20
 
@@ -72,14 +75,49 @@ class Model(Frozen, Described, Stored):
             kind,
         )[:, 0]
 
+    def certify(
+        self,
+        X: object,
+        y: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Certificate:
+        """How near the coefficients are to the optimum on these rows: each column's violation, and the duality gap.
+
+        The rows are given as they were to the fit. Columns of a table that it named need no naming.
+        """
+        from riata import scrutiny
+
+        return scrutiny.certify(self, X, {"y": y, "weights": weights, "offset": offset, "exposure": exposure})
+
+    def grouping(
+        self,
+        X: object,
+        y: ArrayLike | None = None,
+        *,
+        threshold: float = 0.9,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Grouping:
+        """The clusters of columns whose correlation with a selected one is at least `threshold` in size.
+
+        The training rows are given as for `certify`.
+        """
+        from riata import scrutiny
+
+        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure}
+        return scrutiny.grouping(self, X, given, checks.number(threshold, "threshold", 0.01, 1))
+
     def summary(self, rows: int | None = None) -> Summary:
         """The fit and its non-zero coefficients, or the `rows` with the largest effects."""
         status = "converged" if self.converged else "NOT CONVERGED"
-        facts = f"lambda {self.lam:.4g}, deviance explained {self.deviance_ratio:.1%}, {status} (kkt {self.kkt:.0e})"
+        facts = f"deviance explained {self.deviance_ratio:.1%}, {status} (kkt {self.kkt:.0e})"
+        facts = f"lambda {self.lam:.4g}, " * (not self.schema.recipe.is_stepwise) + facts
         return Summary(
-            "\n".join(
-                [self.schema.title(self.l1_ratio), *self.schema.on_missing, facts, "", self.coefficient_table(rows)]
-            )
+            "\n".join([self.schema.title(self.l1_ratio), *self.schema.on_rows, facts, "", self.coefficient_table(rows)])
         )
 
     def coefficient_table(self, rows: int | None = None) -> str:

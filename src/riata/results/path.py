@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from riata import checks, plots
-from riata.arrays import Array, Flags, Floats, Indices
+from riata.arrays import Array, Flags, Floats, Indices, read_only
+from riata.design import Moments
 from riata.errors import InputError
+from riata.lazy import lazy
+from riata.outcomes import Outcomes
 from riata.results.model import Model
 from riata.results.schema import Described, Kind, Schema, Unseen
 from riata.results.storing import Stored
-from riata.results.text import Frozen, Summary, counted, printable, table
+from riata.results.text import Frozen, Summary, counted, printable, spread, table
 
 _MOST_LINES = 1000
+
+
+class Rows(NamedTuple):
+    """A reference to the training rows, as the solver read them."""
+
+    matrix: Any
+    outcomes: Outcomes
+    n_jobs: int | None = None
+    moments: Moments | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,11 +46,75 @@ class Path(Frozen, Described, Stored):
     deviance_ratio: Floats
     l1_ratio: float
     schema: Schema
+    _rows: Rows | None = None
+    """Only if the criteria need them. A saved or pickled copy has none; see `with_data`."""
 
     @property
     def df(self) -> Indices:
         """The number of non-zero coefficients."""
         return np.diff(self.coefs.indptr)
+
+    @lazy
+    def effective_df(self) -> Floats:
+        """The trace of the smoother, without the intercept. For the lasso it is the number of free coefficients."""
+        from riata import selection
+
+        return read_only(selection.effective_df(self))
+
+    def criterion(self, name: str = "bic", *, weight: float | None = None, dispersion: float | None = None) -> Floats:
+        """The value of "aic", "aicc", "bic", "ebic", "cp", "gcv" or "gic" at each λ.
+
+        "gic" takes its `weight` for each degree of freedom, and "ebic" its gamma (1). The `dispersion`, which for the
+        Gaussian family is the noise variance, is estimated unless it is given. Models that cannot be chosen get ∞.
+        """
+        from riata import selection
+
+        return selection.Criterion.of(self, name, weight, dispersion).values()
+
+    def select(self, name: str = "bic", *, weight: float | None = None, dispersion: float | None = None) -> Model:
+        """The model with the least `criterion`. A tie goes to the larger λ."""
+        from riata import selection
+
+        model = self[selection.Criterion.of(self, name, weight, dispersion).best()]
+        given = {"weight": weight, "dispersion": dispersion}
+        arguments = [repr(name), *(f"{key}={float(value)!r}" for key, value in given.items() if value is not None)]
+        call = f"{self.schema.call}.select({', '.join(arguments)})"
+        return replace(model, schema=replace(self.schema, call=call))
+
+    def plot_criterion(self, names: str | Sequence[str] = "bic", axes: Any = None, **settings: float | None) -> Any:
+        """Draws a `criterion`, or several, with its choice, on matplotlib `axes` or new ones; returns them."""
+        curves = {name: self.criterion(name, **settings) for name in ([names] if isinstance(names, str) else names)}
+        choices = {name: self.select(name, **settings) for name in curves}
+        labelled = {
+            f"{name.upper()}: λ = {model.lam:.3g}, {counted(model.df, 'column')}": (curves[name], model.lam)
+            for name, model in choices.items()
+        }
+        return plots.criteria(self.lambdas, labelled, axes)
+
+    def with_data(
+        self,
+        X: object,
+        y: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Path:
+        """This path with its training rows, given as they were to the fit. Columns that it named need no naming."""
+        from riata import training
+
+        rows = training.rows_of(self.schema, X, {"y": y, "weights": weights, "offset": offset, "exposure": exposure})
+        training.on_rows(rows, self[-1], lambda problem: None)
+        return replace(self, _rows=rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": None}
+
+    def __copy__(self) -> Path:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Path:
+        return self
 
     def __len__(self) -> int:
         return len(self.lambdas)
@@ -115,13 +191,13 @@ class Path(Frozen, Described, Stored):
 
     def summary(self, rows: int | None = None) -> Summary:
         """A line for each model, or for `rows` of them spread over the grid."""
-        shown = np.unique(np.linspace(0, len(self) - 1, min(rows or len(self), len(self))).round().astype(int))
+        shown = spread(len(self), rows)
         df = self.df
         cells = [(f"{i}", f"{self.lambdas[i]:.4g}", f"{df[i]:,}", f"{self.deviance_ratio[i]:.1%}") for i in shown]
         failures = np.count_nonzero(~self.converged)
         status = f"{failures:,} NOT CONVERGED" if failures else "all converged"
         return Summary(
-            "\n".join([self.schema.title(self.l1_ratio), *self.schema.on_missing, ""])
+            "\n".join([self.schema.title(self.l1_ratio), *self.schema.on_rows, ""])
             + f"{counted(len(self), 'model')}, {status} (largest kkt {self.kkt.max():.0e})\n\n"
             + table(("model", "lambda", "selected", "deviance explained"), cells)
         )

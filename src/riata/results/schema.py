@@ -15,11 +15,13 @@ from riata.design import Design, as_design
 from riata.errors import InputError, counting_rows
 from riata.families import Family
 from riata.names import NumberedNames
-from riata.outcomes import total_offset
+from riata.outcomes import Outcomes, total_offset
 from riata.preparation import Prepared
-from riata.results.text import Frozen, counted, penalty_name
+from riata.recipe import Recipe
+from riata.results.text import Frozen, counted
 from riata.solve import Sample
 from riata.tables import Encoding, Layout, Source
+from riata.z_scores import Expansion
 
 Kind = Literal["response", "link", "class"]
 Unseen = Literal["error", "average"]
@@ -72,7 +74,10 @@ class Schema(Frozen):
     has_offset: bool
     has_exposure: bool
     aliased: tuple[str, ...]
+    recipe: Recipe
     layout: Layout | None = None
+    expansion: Expansion | None = None
+    n_outliers: int = 0
     n_dropped: int = 0
     """The rows that were left out for a missing value."""
     call: str = ""
@@ -82,18 +87,19 @@ class Schema(Frozen):
 
     @classmethod
     def of(
-        cls, prepared: Prepared, sample: Sample, classes: Array | None, call: str, aliased: tuple[str, ...]
+        cls, prepared: Prepared, sample: Sample, outcomes: Outcomes, call: str, aliased: tuple[str, ...], recipe: Recipe
     ) -> Schema:
         n_rows, options = sample.design.n_rows, prepared.options
         return cls(
             family=sample.family,
             feature_names=sample.names,
             feature_scales=sample.deviation,
-            classes=classes,
+            classes=outcomes.classes,
             n_rows=n_rows,
             has_offset=options.offset is not None,
             has_exposure=options.exposure is not None,
             aliased=aliased,
+            recipe=recipe,
             layout=prepared.layout,
             n_dropped=prepared.bound.n_given - n_rows if prepared.bound else 0,
             call=call,
@@ -101,12 +107,19 @@ class Schema(Frozen):
 
     def title(self, l1_ratio: float) -> str:
         shape = f"{counted(self.n_rows, 'row')} and {counted(len(self.feature_names), 'column')}"
-        return f"{self.family.title} {penalty_name(l1_ratio)} on {shape}"
+        return f"{self.family.title} {self.recipe.name(l1_ratio)} on {shape}"
 
     @property
-    def on_missing(self) -> list[str]:
-        """What became of missing values."""
+    def input_names(self) -> Sequence[str]:
+        """The columns before any terms of degree 2."""
+        return self.expansion.plain_names if self.expansion else self.feature_names
+
+    @property
+    def on_rows(self) -> list[str]:
+        """What became of missing values and outliers."""
         notes = [f"{counted(self.n_dropped, 'row')} with missing values left out."] * bool(self.n_dropped)
+        if self.recipe.z_limit is not None:
+            notes.append(f"{counted(self.n_outliers, 'training row')} with |z| over {self.recipe.z_limit:g} left out.")
         return notes + ["Missing predictors are imputed."] * bool(self.layout and self.layout.fills)
 
     def predict(self, rows: NewRows, used: Indices, coefs: Floats, intercepts: Floats, kind: Kind) -> Array:
@@ -118,14 +131,24 @@ class Schema(Frozen):
             raise InputError(f'unseen must be "error" or "average", not {unseen!r}')
         given, kept, n_given, column_map = {"offset": offset, "exposure": exposure}, None, 0, None
         tables.require_aligned({"X": X, **given})
-        if (reading := self._reading(X)) is not None:
+        if (reading := self.reading(X)) is not None:
             with np.errstate(all="ignore"):
                 layout, source = reading
                 frame, given, kept = layout.read(source, given)
         with counting_rows(kept), np.errstate(all="ignore"):
             if reading is not None:
                 (X, column_map), n_given = layout.encoding.matrix_and_map(frame, unseen == "average"), source.n_rows
-            return NewRows(*self._checked(X, given, column_map), column_map, kept, n_given)
+            design, shift = self._checked(X, given, column_map)
+            design, column_map = self._expanded(design, column_map) if self.expansion else (design, column_map)
+            return NewRows(design, shift, column_map, kept, n_given)
+
+    def _expanded(self, design: Design, column_map: Any) -> tuple[Design, Any]:
+        assert self.expansion is not None
+        if column_map is None:
+            return as_design(self.expansion.matrix(design)), None
+        values = design.times(np.arange(design.n_columns), column_map[:, self.expansion.columns].toarray()).T
+        terms = sparse.eye_array(len(self.feature_names) - len(self.input_names))
+        return as_design(self.expansion.matrix(design, values)), sparse.block_diag([column_map, terms], "csr")
 
     def _checked(self, X: object, given: dict[str, Any], column_map: Any) -> tuple[Design, Floats | None]:
         for name, needed in ("offset", self.has_offset), ("exposure", self.has_exposure):
@@ -137,28 +160,28 @@ class Schema(Frozen):
                 raise InputError(f"the fit had no {name}, so predict cannot take one")
         design = as_design(X, may_be_empty=not self.feature_names)
         if column_map is None:
-            self._require_width(design.n_columns)
+            self.require_width(design.n_columns)
         design.require_usable(self.feature_names if column_map is None else NumberedNames(design.n_columns))
         shift = total_offset(design.n_rows, *(_per_row(value, design.n_rows) for value in given.values()))
         return design, shift
 
-    def _require_width(self, count: int) -> None:
-        if count != len(self.feature_names):
-            raise InputError(f"X has {counted(count, 'column')}, but the fit had {len(self.feature_names):,}")
+    def require_width(self, count: int) -> None:
+        if count != len(self.input_names):
+            raise InputError(f"X has {counted(count, 'column')}, but the fit had {len(self.input_names):,}")
 
-    def _reading(self, X: object) -> tuple[Layout, Source] | None:
+    def reading(self, X: object) -> tuple[Layout, Source] | None:
         """Tables are matched by name, and arrays by position."""
-        layout, names = self.layout, self.feature_names
+        layout, names = self.layout, self.input_names
         if tables.is_table(X):
             source = Source(X)
             if layout is None and isinstance(names, NumberedNames) and not all(name in source for name in names):
-                self._require_width(len(names := source.names))  # the fit had no names to match
+                self.require_width(len(names := source.names))  # the fit had no names to match
             return layout or Layout(Encoding((), (), tuple(names))), source
         if layout is not None and not layout.takes_arrays:
             raise InputError(f"the fit had factors or a formula, so X must be a table, not a {type(X).__name__}")
         if layout is None or layout.missing == "error" or sparse.issparse(X):
             return None
-        self._require_width(as_design(X, may_be_empty=True).n_columns)
+        self.require_width(as_design(X, may_be_empty=True).n_columns)
         return layout, Source(tables.table_of(np.asarray(X), names))
 
     def on_scale(self, eta: Floats, kind: Kind) -> Array:
@@ -188,6 +211,11 @@ class Described:
     @property
     def feature_names(self) -> Sequence[str]:
         return self.schema.feature_names
+
+    @property
+    def blend(self) -> float:
+        """The penalised fit's share, which is 1 unless the fit was relaxed."""
+        return self.schema.recipe.blend
 
     @property
     def classes(self) -> Array | None:

@@ -51,10 +51,22 @@ class Table:
             raise KeyError(f"no column is named {column!r}; there are {listing(list(self._columns), 20)}")
         return self.columns[column]
 
-    def row(self, label: str) -> dict[str, float]:
+    def row(self, label: str) -> dict[str, Any]:
         if label not in self.labels:
             raise KeyError(f"no row is named {label!r}; there are {listing(self.labels)}")
         return {name: values[self.labels.index(label)].item() for name, values in self.columns.items()}
+
+    def head(self, rows: int | None) -> Table:
+        """The first `rows`, or all for None."""
+        if rows is None or rows >= len(self):
+            return self
+        columns = {name: values[:rows] for name, values in self._columns.items()}
+        return Table(
+            self.heading,
+            self.labels[:rows],
+            columns,
+            f"{self.note} The last {len(self) - rows:,} of {len(self):,} rows are not shown.".strip(),
+        )
 
     def to_frame(self, library: str = "pandas") -> Any:
         """A "pandas" frame indexed by the labels, or a "polars" or "pyarrow" one that has them as its first column."""
@@ -67,10 +79,7 @@ class Table:
         return frame.set_index(self.heading) if library == "pandas" else frame
 
     def _cells(self) -> tuple[list[str], list[Sequence[str]]]:
-        texts = [
-            [probability(v) if name.endswith("p_value") else number(v, _DIGITS.get(name, 5)) for v in values.tolist()]
-            for name, values in self.columns.items()
-        ]
+        texts = [[_cell(name, value) for value in values.tolist()] for name, values in self.columns.items()]
         return [self.heading, *self._columns], list(zip(self.labels, *texts, strict=True))
 
     def __repr__(self) -> str:
@@ -89,6 +98,12 @@ class Table:
 
 
 _DIGITS = {"z": 3, "t": 3, "std_error": 4, "vif": 3, "generalised_vif": 3, "decrement": 2, "deviance": 7, "aic": 7}
+
+
+def _cell(column: str, value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    return probability(value) if column.endswith("p_value") else number(value, _DIGITS.get(column, 5))
 
 
 class Report(Summary):

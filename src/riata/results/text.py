@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from riata.arrays import Indices
+
 
 class Summary(str):
     """Text that shows without quotes at a prompt."""
@@ -34,12 +36,13 @@ class Frozen:
         self.__post_init__()
 
 
-def penalty_name(l1_ratio: float) -> str:
-    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, f"elastic net (l1_ratio {l1_ratio:g})")
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spread(count: int, rows: int | None) -> Indices:
+    """About `rows` places of `count`, evenly apart; or all for None."""
+    return np.unique(np.linspace(0, count - 1, min(rows or count, count)).round().astype(int))
 
 
 def printable(name: str) -> str:

@@ -89,9 +89,9 @@ def _read_path(record: Record, schema: Schema) -> Path:
 
 def _cv_record(cv: CV) -> dict[str, Any]:
     # Each fold's own errors are left out: with one row in each, they would describe the training rows.
-    names = "l1_ratio", "lambdas", "mean", "se", "converged"
+    names = "l1_ratio", "lambdas", "mean", "se", "converged", "measure", "is_gain", "blend"
     curves = [{name: getattr(curve, name) for name in names} for curve in cv.curves]
-    return {"n_folds": cv.n_folds, "chosen": cv.curves.index(cv.curve), "curves": curves}
+    return {"n_folds": cv.n_folds, "scheme": cv.scheme, "chosen": cv.curves.index(cv.curve), "curves": curves}
 
 
 def _read_cv(record: Record, path: Path) -> CV:
@@ -104,8 +104,11 @@ def _read_cv(record: Record, path: Path) -> CV:
             *errors,
             part.array("converged", count, kind="b"),
             np.empty((0, count)),
+            part.get("measure", str),
+            part.get("is_gain", bool),
+            float(part.number("blend")),
         )
 
     curves, chosen = tuple(map(read_curve, record.records("curves"))), record.get("chosen", int)
     record.require(0 <= chosen < len(curves) and np.array_equal(curves[chosen].lambdas, path.lambdas), "chosen")
-    return CV(path, curves[chosen], curves, record.get("n_folds", int))
+    return CV(path, curves[chosen], curves, record.get("n_folds", int), record.get("scheme", str))

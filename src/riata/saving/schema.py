@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from riata import families
-from riata.arrays import Array, Indices
+from riata.arrays import Array, Indices, read_only
 from riata.design import MOST_COLUMNS
 from riata.errors import InputError
 from riata.families import Binomial, Family, NegativeBinomial, Tweedie
 from riata.names import NumberedNames
+from riata.recipe import Recipe
 from riata.results import Schema
 from riata.saving.archive import Record
 from riata.tables import POLICIES, Encoding, Layout, Term
@@ -21,11 +23,12 @@ from riata.tables.expressions import Expression
 from riata.tables.factors import Coding, Factor
 from riata.tables.frame import Level
 from riata.tables.missing import Fills
+from riata.z_scores import MOST_PRODUCTS, Expansion
 
 
 def schema_record(schema: Schema, used: Indices) -> dict[str, Any]:
     """`used` are the columns that have a coefficient. Nothing is kept of the others but their names."""
-    names = schema.feature_names
+    names, expansion = schema.input_names, schema.expansion
     return {
         "family": _family_record(schema.family),
         "n_columns": len(names),
@@ -42,6 +45,10 @@ def schema_record(schema: Schema, used: Indices) -> dict[str, Any]:
         "missing_spellings": schema.missing_spellings,
         "folds_case": schema.folds_case,
         "layout": schema.layout and _layout_record(schema.layout),
+        "expansion": expansion
+        and {name: getattr(expansion, name) for name in ("columns", "is_squared", "centre", "scale")},
+        "n_outliers": schema.n_outliers,
+        "recipe": vars(schema.recipe),
     }
 
 
@@ -58,6 +65,9 @@ def read_schema(record: Record) -> tuple[Schema, Indices]:
         else NumberedNames(count)
     )
     record.require(len(names) == count, "names")
+    expansion = _read_expansion(record.record("expansion"), names) if record.has("expansion") else None
+    names = expansion.names() if expansion else names
+    count = len(names)
     record.require(record.has("classes") == isinstance(family, Binomial), "classes")
     used, scales = record.positions("used", count), np.zeros(count)
     scales[used] = record.array("scales", len(used), finite=True)
@@ -70,13 +80,36 @@ def read_schema(record: Record) -> tuple[Schema, Indices]:
         has_offset=record.get("has_offset", bool),
         has_exposure=record.get("has_exposure", bool),
         aliased=record.items("aliased", str),
+        recipe=_read_recipe(record.record("recipe"), count),
         layout=layout,
+        expansion=expansion,
+        n_outliers=record.get("n_outliers", int),
         n_dropped=record.get("n_dropped", int),
         call=record.get("call", str),
         missing_spellings=record.items("missing_spellings", str) if record.has("missing_spellings") else None,
         folds_case=record.get("folds_case", bool),
     )
     return schema, used
+
+
+def _read_expansion(record: Record, names: Sequence[str]) -> Expansion:
+    count = len(columns := record.positions("columns", len(names)))
+    record.require(count * (count + 1) // 2 <= MOST_PRODUCTS, "columns")
+    centre, scale = (record.array(name, count, finite=True) for name in ("centre", "scale"))
+    record.require((scale > 0).all(), "scale")
+    return Expansion(names, columns, record.array("is_squared", count, kind="b"), centre, scale)
+
+
+def _read_recipe(record: Record, count: int) -> Recipe:
+    values: dict[str, Any] = {}
+    for field in fields(Recipe):
+        name, kind = field.name, str(field.type)
+        if kind == "bool":
+            values[name] = record.get(name, bool)
+        elif record.has(name) or not kind.endswith("None"):
+            values[name] = read_only(record.array(name, count)) if "Floats" in kind else float(record.number(name))
+            record.require(not np.isnan(values[name]).any(), name)
+    return Recipe(**values)
 
 
 def _family_record(family: Family) -> dict[str, Any]:

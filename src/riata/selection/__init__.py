@@ -1,8 +1,34 @@
-"""Choosing λ and the mix by cross-validation."""
+"""Choosing a model: by cross-validation, a criterion, a constraint or forward steps."""
 
-from riata.selection.cross_validation import cross_validate
-from riata.selection.folds import is_pairs, make_folds
-from riata.selection.leave_one_out import ridge_left_out
+from riata.selection.constraint import lambda_for_budget, lambda_for_columns, tightened
+from riata.selection.criteria import Criterion, effective_df
+from riata.selection.cross_validation import Search, cross_validate, on_folds
+from riata.selection.folds import Fold, Plan, is_pairs, make_folds, shuffled
+from riata.selection.measures import Measure
+from riata.selection.ridge_left_out import ridge_left_out
+from riata.selection.scoring import most_at_once, out_of_fold, summarised
+from riata.selection.stepwise import select_forward
 from riata.selection.together import ridge_on_folds
 
-__all__ = ["cross_validate", "is_pairs", "make_folds", "ridge_left_out", "ridge_on_folds"]
+__all__ = [
+    "Criterion",
+    "Fold",
+    "Measure",
+    "Plan",
+    "Search",
+    "cross_validate",
+    "effective_df",
+    "is_pairs",
+    "lambda_for_budget",
+    "lambda_for_columns",
+    "make_folds",
+    "most_at_once",
+    "on_folds",
+    "out_of_fold",
+    "ridge_left_out",
+    "ridge_on_folds",
+    "select_forward",
+    "shuffled",
+    "summarised",
+    "tightened",
+]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riata import checks
-from riata.arrays import Array, Floats, Indices
+from riata.arrays import Array, Flags, Floats, Indices
 from riata.errors import InputError
 from riata.families import Loss
+from riata.results.text import counted
 
 
 @dataclass(frozen=True)
@@ -20,26 +21,65 @@ class Fold:
     name: str
     test: Indices
     train: Indices | None = None  # None stands for all other rows
+    repeat: int = 0
+
+    def uses(self, weights: Floats) -> Array:
+        """How often the fold trains on each row."""
+        uses: Array
+        if self.train is None:
+            uses = np.ones(len(weights), np.uint8)
+            uses[self.test] = 0
+        else:
+            uses = np.bincount(self.train, minlength=len(weights))
+        if not weights @ uses:
+            raise InputError(f"fold {self.name} leaves no training rows of positive weight")
+        return uses
 
     def training_loss(self, loss: Loss) -> Loss:
-        weights: Floats
-        if self.train is None:
-            weights = loss.weights.copy()
-            weights[self.test] = 0
-        else:
-            weights = loss.weights * np.bincount(self.train, minlength=len(loss.weights))
-        if not weights.any():
-            raise InputError(f"fold {self.name} leaves no training rows of positive weight")
-        return loss.reweighted(weights)
+        return loss.reweighted(loss.weights * self.uses(loss.weights))
 
 
-def make_folds(folds: Any, groups: object, loss: Loss, seed: int) -> list[Fold]:
+class Plan(NamedTuple):
+    """The options that say how rows are held out, with values in place of any column's name."""
+
+    folds: Any
+    groups: object = None
+    repeats: object = 1
+    time: object = None
+    seed: int = 0
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return isinstance(self.folds, str) and self.folds == "loo"
+
+    def describe(self, count: int) -> str:
+        """For that many folds in all."""
+        if self.time is not None:
+            return f"cross-validated on {count:,} time-ordered folds"
+        repeats = int(self.repeats)  # type: ignore[call-overload]
+        return f"cross-validated on {counted(count // repeats, 'fold')}" + f", repeated {repeats} times" * (repeats > 1)
+
+
+def make_folds(plan: Plan, loss: Loss) -> list[Fold]:
     """The folds that hold out some weight. Refuses any whose training rows cannot be fitted."""
-    n_rows = len(loss.y)
+    folds, groups, n_rows = plan.folds, plan.groups, len(loss.y)
+    repeats = checks.whole_number(plan.repeats, "repeats", 1, 1000)
+    if plan.leaves_one_out:
+        raise InputError('folds="loo" is for fit_cv; here, give a number of folds')
+    if not isinstance(folds, numbers.Number) and (repeats > 1 or plan.time is not None):
+        raise InputError("repeats and time make their own folds, so folds must be a count")
+    if repeats > 1 and plan.time is not None:
+        raise InputError("time-ordered folds are not shuffled, so they cannot be repeated")
     group_of = None if groups is None else checks.labels(groups, "fold_groups", n_rows)[1]
-    if isinstance(folds, numbers.Number):
-        count = checks.whole_number(folds, "folds", 2)
-        made = _by_label(np.arange(count), _deal(count, group_of, loss, np.random.default_rng(seed)))
+    if plan.time is not None:
+        made = _in_time_order(checks.whole_number(folds, "folds", 1), _times(plan.time, n_rows), loss.weights > 0)
+    elif isinstance(folds, numbers.Number):
+        count, rng = checks.whole_number(folds, "folds", 2), np.random.default_rng(plan.seed)
+        made = [
+            replace(fold, repeat=repeat)
+            for repeat in range(repeats)
+            for fold in _by_label(repeat * count + np.arange(count), _deal(count, group_of, loss, rng))
+        ]
     elif hasattr(folds, "split") and not isinstance(folds, str):
         made = _from_splitter(folds, groups, loss)
     elif is_pairs(folds):
@@ -60,22 +100,54 @@ def make_folds(folds: Any, groups: object, loss: Loss, seed: int) -> list[Fold]:
 
 
 def _deal(count: int, group_of: Indices | None, loss: Loss, rng: np.random.Generator) -> Indices:
-    """Shuffles the rows or groups, and deals each class out evenly."""
-    sides, used = loss.family.open_sides(loss.y), loss.weights > 0
-    keys: list[Array]
-    if group_of is None:
-        keys, noun = [sides], "rows"
-    else:
-        sizes = np.bincount(group_of, used)
-        keys, noun, used = [-sizes, np.bincount(group_of, sides * used) / np.maximum(sizes, 1)], "groups", sizes > 0
-    if count > (available := np.count_nonzero(used)):
-        raise InputError(f"folds={count} needs at least {count} {noun} of positive weight, but there are {available}")
-    order = rng.permutation(used.nonzero()[0])
-    if any(key.any() for key in keys):
-        order = order[np.lexsort([key[order] for key in keys])]
-    labels = np.zeros(len(used), np.min_scalar_type(count))
+    """Deals each class out evenly."""
+    if count > len(order := shuffled(group_of, loss, rng)):
+        noun = "rows" if group_of is None else "groups"
+        raise InputError(f"folds={count} needs at least {count} {noun} of positive weight, but there are {len(order)}")
+    labels = np.zeros(len(loss.y), np.min_scalar_type(count))
     labels[order] = np.arange(len(order)) % count
     return labels if group_of is None else labels[group_of]
+
+
+def shuffled(group_of: Indices | None, loss: Loss, rng: np.random.Generator) -> Indices:
+    """The rows, or else the groups, that have some weight: in a random order, but with like ones together."""
+    sides, used = loss.family.open_sides(loss.y), loss.weights > 0
+    keys: list[Array] = [sides]
+    if group_of is not None:
+        sizes = np.bincount(group_of, used)
+        keys, used = [-sizes, np.bincount(group_of, sides * used) / np.maximum(sizes, 1)], sizes > 0
+    order = rng.permutation(used.nonzero()[0])
+    return order[np.lexsort([key[order] for key in keys])] if any(key.any() for key in keys) else order
+
+
+def _times(given: object, n_rows: int) -> Indices:
+    """Each row's rank in time. Text is not sorted as it stands, since "10/1/2020" would come before "9/1/2020"."""
+    labels, codes = checks.labels(given, "time", n_rows)
+    if labels.dtype.kind in "OUST":
+        import pandas
+
+        texts = pandas.Series(labels).astype(str)
+        moments = pandas.to_numeric(texts, errors="coerce")
+        if moments.isna().any():
+            moments = pandas.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        if moments.isna().any():
+            raise InputError(f"time must hold numbers, or dates like 2024-12-31, not {texts[moments.isna()].iloc[0]!r}")
+        return np.asarray(moments.rank(method="dense"), np.intp)[codes]
+    if labels.dtype.kind in "mM" and np.isnat(labels[-1]):
+        raise InputError(f"time has a missing value in row {np.isnat(labels[codes]).argmax()}")
+    return codes
+
+
+def _in_time_order(count: int, times: Indices, used: Flags) -> list[Fold]:
+    """Cuts the rows into `count` + 1 periods of about equal size, keeping those of one time together."""
+    distinct, sizes = np.unique(times[used], return_counts=True)
+    if len(distinct) <= count:
+        raise InputError(f"folds={count} needs at least {count + 1} different times, but there are {len(distinct)}")
+    steps = np.arange(1, count + 1)
+    cuts = np.searchsorted(sizes.cumsum() - sizes / 2, steps * sizes.sum() / (count + 1))
+    cuts = steps + np.maximum.accumulate(cuts - steps).clip(0, len(distinct) - 1 - count)  # so no period is empty
+    periods = np.searchsorted(distinct[cuts], times, side="right")
+    return [Fold(str(k), np.flatnonzero(periods == k + 1), np.flatnonzero(periods <= k)) for k in range(count)]
 
 
 def _by_label(names: Any, labels: Indices) -> list[Fold]:
@@ -115,6 +187,7 @@ def _from_pairs(pairs: Iterable[Any], n_rows: int) -> list[Fold]:
 
 
 def is_partition(folds: list[Fold], weights: Floats) -> bool:
-    """Whether each row of positive weight is held out once, and trained on in all other folds."""
+    """Whether, in each repeat, a row of positive weight is held out once, and trained on in all other folds."""
     uses = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=len(weights))
-    return len(folds) > 1 and all(fold.train is None for fold in folds) and bool((uses[weights > 0] == 1).all())
+    is_even = bool((uses[weights > 0] == 1 + folds[-1].repeat).all())
+    return len(folds) > 1 and all(fold.train is None for fold in folds) and is_even

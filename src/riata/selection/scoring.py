@@ -3,117 +3,177 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from riata.arrays import Flags, Floats
-from riata.design import Design, Moments
+from riata.design import Moments
 from riata.errors import SeparationError
+from riata.estimator import Estimator
 from riata.fitting import descending
 from riata.inputs import Inputs
 from riata.progress import Progress
 from riata.results import Curve
 from riata.selection.folds import Fold, is_partition
-from riata.solve import Batch, Sample, Solver
+from riata.selection.measures import Measure
+from riata.solve import Batch, Sample
 
 _MOST_MERGED_FOLDS = 100
 _FOLD_BYTES = 96 << 20  # about what a running fold holds of large data
 
+Job = tuple[float, Floats]
+"""A mix and its grid."""
+
 
 class _Scores(NamedTuple):
+    """An entry for each λ. The errors are NaN where a model does not exist."""
+
     errors: Floats
     converged: Flags
+    means: Floats  # λ × held-out row, or λ × 0
 
 
 class Scorer:
-    def __init__(self, inputs: Inputs, folds: list[Fold], lambda_count: int, progress: Progress) -> None:
-        self._inputs, self._folds, self._progress = inputs, folds, progress
-        design, loss = inputs.design, inputs.loss
-        self._by_moments = inputs.prefers_moments(lambda_count)
+    def __init__(
+        self,
+        inputs: Inputs,
+        folds: list[Fold],
+        measure: Measure,
+        lambda_count: int,
+        progress: Progress,
+        *,
+        predicts: bool,
+    ) -> None:
+        self._inputs, self._folds, self._measure, self._progress = inputs, folds, measure, progress
+        self._lambda_count, self._predicts, self._weights = lambda_count, predicts, inputs.scored.loss.weights
+        for fold in folds:
+            measure.require_defined(fold.test, f"fold {fold.name}")
+        design, loss, per_repeat = inputs.design, inputs.loss, len(folds) / (1 + folds[-1].repeat)
         self._fold_moments: list[Moments] = []
         affordable = 8 * len(folds) * design.n_columns**2 <= max(2 * _FOLD_BYTES, design.nbytes // 4)
-        can_merge = self._by_moments and affordable and len(folds) <= _MOST_MERGED_FOLDS and not inputs.imputes
-        if can_merge and is_partition(folds, loss.weights):
+        can_merge = affordable and per_repeat <= _MOST_MERGED_FOLDS and not inputs.learns_in_folds
+        if inputs.prefers_moments(lambda_count) and can_merge and is_partition(folds, loss.weights):
             # One pass serves everything: a training set's moments are those of the other folds, merged.
             self._fold_moments = design.workers.map(
                 lambda fold: Moments.of(design, loss.y, loss.weights, fold.test), folds
             )
-        self.sample = inputs.sample(self._moments(design, None))
 
-    def _moments(self, design: Design, held_out: int | None) -> Moments | None:
+    def posed(self, held_out: Fold | None = None) -> tuple[Inputs, Sample]:
+        """As `Inputs.posed`, on all rows or without some."""
+        inputs, loss = self._inputs, self._inputs.loss
+        moments = None
         if self._fold_moments:
-            return Moments.merged([part for k, part in enumerate(self._fold_moments) if k != held_out])
-        if not self._by_moments:
-            return None
-        loss = self._inputs.loss
-        return Moments.of(
-            design, loss.y, (loss if held_out is None else self._folds[held_out].training_loss(loss)).weights
-        )
-
-    def _most_at_once(self) -> int:
-        """Each running fold holds a working set, so on large data spare threads help with its passes instead."""
-        design = self._inputs.design
-        squares = 30 * min(design.n_rows, design.n_columns) ** 2 * (not design.is_sparse)
-        each = (
-            max(min(_FOLD_BYTES, design.nbytes), squares)
-            + 100 * design.n_columns
-            + 2 * design.nbytes * self._inputs.imputes
-            + 60 * design.n_rows * (not self._fold_moments)
-        )
-        budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
-        return max(1, budget // each)
-
-    def curves(self, jobs: list[tuple[float, Floats]], beside: Sequence[Callable[[], None]] = ()) -> list[Curve]:
-        """A curve for each mix and grid. The tasks `beside` share the threads with the folds."""
-        design, weights = self._inputs.design, self._inputs.loss.weights
-        self._progress.expect(len(self._folds) * sum(len(lambdas) for _, lambdas in jobs))
-        tasks: list[Callable[[], Any]] = [
-            *beside,
-            *(partial(self._score_fold, k, jobs) for k in range(len(self._folds))),
-        ]
-        by_fold = design.workers.map(lambda task: task(), tasks, self._most_at_once())[len(beside) :]
-        shares = np.array([weights[fold.test].sum() for fold in self._folds])
-        shares /= shares.sum()
-        curves = []
-        for (l1_ratio, lambdas), scores in zip(jobs, zip(*by_fold, strict=True), strict=True):
-            errors = np.array([score.errors for score in scores])
-            mean, unit = shares @ errors, errors.max(axis=0) + 1e-300
-            se = unit * np.sqrt(shares @ ((errors - mean) / unit) ** 2 / (len(shares) - 1 or np.nan))
-            curves.append(
-                Curve(l1_ratio, lambdas, mean, se, np.all([score.converged for score in scores], axis=0), errors)
+            pairs, repeat = zip(self._folds, self._fold_moments, strict=True), held_out.repeat if held_out else 0
+            moments = Moments.merged([part for fold, part in pairs if fold is not held_out and fold.repeat == repeat])
+        elif held_out is None:
+            return inputs.posed(self._lambda_count)
+        elif inputs.learns_in_folds:
+            return inputs.trained_on(held_out.uses(self._weights)).posed(self._lambda_count)
+        elif inputs.prefers_moments(self._lambda_count):
+            moments = Moments.of(inputs.design, loss.y, held_out.training_loss(loss).weights)
+        if held_out is None:
+            sample = inputs.sample(moments)
+        else:
+            sample = Sample(
+                inputs.design, loss, inputs.names, inputs.prepared.fit_intercept, moments, held_out.training_loss
             )
-        return curves
+        return inputs.adapted(sample), sample
 
-    def _score_fold(self, k: int, jobs: list[tuple[float, Floats]]) -> list[_Scores]:
-        inputs, fold = self._inputs, self._folds[k]
-        design = inputs.design_for(fold.training_loss(inputs.loss)) if inputs.imputes else inputs.design
-        moments, fit_intercept = self._moments(design, k), inputs.prepared.fit_intercept
-        sample = Sample(design, inputs.loss, inputs.names, fit_intercept, moments, fold.training_loss)
+    def curves(self, jobs: list[Job], beside: Sequence[Callable[[], None]] = ()) -> list[list[Curve]]:
+        """For each job, a curve for each blend. The tasks `beside` share the threads with the folds."""
+        inputs, count = self._inputs, len(self._folds)
+        self._progress.expect(count * sum(len(lambdas) for _, lambdas in jobs))
+        tasks: list[Callable[[], Any]] = [*beside, *(partial(self._score_fold, k, jobs) for k in range(count))]
+        most = most_at_once(inputs, reads_rows=not self._fold_moments)
+        by_fold = inputs.design.workers.map(lambda task: task(), tasks, most)[len(beside) :]
+        return [
+            [self._curve(job, blend, [each[j][b] for each in by_fold]) for b, blend in enumerate(inputs.blends)]
+            for j, job in enumerate(jobs)
+        ]
+
+    def _curve(self, job: Job, blend: float, scores: list[_Scores]) -> Curve:
+        errors, measure = np.array([score.errors for score in scores]), self._measure
+        mean, se = summarised(errors, self._folds, self._weights)
+        converged = np.all([score.converged for score in scores], axis=0)
+        predictions = (
+            out_of_fold(self._folds, [s.means for s in scores], len(self._weights)) if self._predicts else None
+        )
+        return Curve(*job, mean, se, converged, errors, measure.name, measure.is_gain, blend, predictions)
+
+    def _score_fold(self, k: int, jobs: list[Job]) -> list[list[_Scores]]:
+        fold = self._folds[k]
         try:
-            return [self._score_path(k, sample, *job) for job in jobs]
+            inputs, sample = self.posed(fold)
+            return [self._score_path(k, Estimator(inputs, sample, mix, is_reported=False), grid) for mix, grid in jobs]
         except SeparationError as error:
             raise SeparationError(f"when fold {fold.name} is held out, {error}", error.columns) from None
 
-    def _score_path(self, k: int, sample: Sample, l1_ratio: float, lambdas: Floats) -> _Scores:
-        lambdas, places = descending(lambdas)
-        errors, converged = [], []
-        for batch in Solver(replace(self._inputs.problem(sample, l1_ratio), is_reported=False)).solve(lambdas):
-            errors.append(self._held_out_errors(k, sample, batch))
-            converged.append(batch.converged)
-            self._progress.advance(len(batch.lambdas))
-        return _Scores(np.concatenate(errors)[places], np.concatenate(converged)[places])
+    def _score_path(self, k: int, estimator: Estimator, lambdas: Floats) -> list[_Scores]:
+        (lambdas, places), blends, done = descending(lambdas), self._inputs.blends, 0
+        shape = len(blends), len(lambdas)
+        errors, converged = np.full(shape, np.nan), np.ones(shape, bool)
+        means = np.full((*shape, len(self._folds[k].test) * self._predicts), np.nan)
+        for batches in estimator.solve(lambdas, blends, may_stop=True):
+            for b, batch in enumerate(batches):
+                if len(batch.lambdas):
+                    span = b, slice(done, done + len(batch.lambdas))
+                    errors[span], means[span] = self._held_out(k, estimator.solver.problem.sample, batch)
+                    converged[span] = batch.converged
+            done += (count := max(len(batch.lambdas) for batch in batches))
+            self._progress.advance(count)
+        self._progress.advance(len(lambdas) - done)
+        return list(map(_Scores, errors[:, places], converged[:, places], means[:, places]))
 
-    def _held_out_errors(self, k: int, sample: Sample, batch: Batch) -> Floats:
-        """The weighted mean deviance of fold `k` under each model."""
-        if self._fold_moments and sample.moments_resolve(batch.points):
+    def _held_out(self, k: int, sample: Sample, batch: Batch) -> tuple[Floats, Floats | float]:
+        """The measure on fold `k` under each model, and its predictions if they are wanted."""
+        is_plain = self._measure.kind == "deviance" and not self._predicts
+        if is_plain and self._fold_moments and sample.moments_resolve(batch.points):
             coefs = np.zeros((len(batch.lambdas), len(sample.scale)))
             coefs[:, batch.columns] = batch.points[:, 1:] / sample.scale[batch.columns]
             centre = np.append(sample.centre, sample.y_shift)
-            return self._fold_moments[k].mean_squared_errors(centre, batch.points[:, 0], coefs)
-        rows, used = self._folds[k].test, np.flatnonzero(batch.points[:, 1:].any(axis=0))
-        held_out = sample.loss.rows(rows).reweighted(self._inputs.loss.weights[rows])
-        etas = sample.columns(batch.columns[used], rows=rows).times(batch.points[:, np.append(0, 1 + used)])
-        return 2 * np.maximum(held_out.at(etas).losses, 0)
+            return self._fold_moments[k].mean_squared_errors(centre, batch.points[:, 0], coefs), np.nan
+        rows = self._folds[k].test
+        etas = linear_predictors(sample, batch, rows)
+        if is_plain:  # the compiled loss is quicker, and y's mean costs it no digits
+            return 2 * np.maximum(sample.loss.rows(rows).reweighted(self._weights[rows]).at(etas).losses, 0), np.nan
+        etas += sample.y_shift
+        return self._measure.scores(rows, etas), self._measure.means(rows, etas) if self._predicts else np.nan
+
+
+def linear_predictors(sample: Sample, batch: Batch, rows: Any) -> Floats:
+    """Model × row, without the offset and the sample's `y_shift`."""
+    used = np.flatnonzero(batch.points[:, 1:].any(axis=0))
+    return sample.columns(batch.columns[used], rows=rows).times(batch.points[:, np.append(0, 1 + used)])
+
+
+def summarised(errors: Floats, folds: list[Fold], weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean over the folds, and its standard error. Repeats add no rows, so they do not shrink that."""
+    shares = np.array([weights[fold.test].sum() for fold in folds])
+    shares /= shares.sum()
+    mean, unit, count = shares @ errors, np.abs(errors).max(axis=0) + 1e-300, len(folds) / (1 + folds[-1].repeat)
+    return mean, unit * np.sqrt(shares @ ((errors - mean) / unit) ** 2 / (count - 1 or np.nan))
+
+
+def out_of_fold(folds: list[Fold], means: list[Floats], n_rows: int) -> Floats:
+    """Row × model, from each fold's model × held-out row."""
+    sums = np.zeros((n_rows, len(means[0])))
+    for fold, values in zip(folds, means, strict=True):
+        np.add.at(sums, fold.test, values.T)
+    sums /= np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n_rows)[:, None]
+    return sums
+
+
+def most_at_once(inputs: Inputs, *, reads_rows: bool) -> int:
+    """Each running fold holds a working set, so on large data spare threads help with its passes instead."""
+    design = inputs.design
+    squares = 30 * min(design.n_rows, design.n_columns) ** 2 * (not design.is_sparse)
+    each = (
+        max(min(_FOLD_BYTES, design.nbytes), squares)
+        + 100 * design.n_columns
+        + 2 * design.nbytes * inputs.learns_in_folds
+        + 60 * design.n_rows * reads_rows
+    )
+    budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
+    return max(1, budget // each)

@@ -1,11 +1,14 @@
 """The one solver: grids, working sets, Newton steps and checks. It knows no concrete storage or family."""
 
+from riata.solve.adaptive import adaptive_weights
 from riata.solve.batch import Batch
+from riata.solve.forward import Forward
 from riata.solve.grid import automatic_grid, continuation, is_shallow
 from riata.solve.information import Basis, Information, factorise
 from riata.solve.likelihood import Likelihood, Position, evaluate
-from riata.solve.maximum_likelihood import Rank, estimate
-from riata.solve.problem import Problem
+from riata.solve.maximum_likelihood import Rank, estimate, find_rank
+from riata.solve.problem import Problem, Subproblem
+from riata.solve.refit import Refitter
 from riata.solve.sample import Sample
 from riata.solve.scoring import TOL, Iteration, Solution, minimise
 from riata.solve.separation import open_sides
@@ -15,20 +18,25 @@ __all__ = [
     "TOL",
     "Basis",
     "Batch",
+    "Forward",
     "Information",
     "Iteration",
     "Likelihood",
     "Position",
     "Problem",
     "Rank",
+    "Refitter",
     "Sample",
     "Solution",
     "Solver",
+    "Subproblem",
+    "adaptive_weights",
     "automatic_grid",
     "continuation",
     "estimate",
     "evaluate",
     "factorise",
+    "find_rank",
     "is_shallow",
     "minimise",
     "open_sides",

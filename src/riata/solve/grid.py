@@ -14,7 +14,7 @@ _RIDGE_ABOVE, _RIDGE_BELOW = 1e3, 1e-2  # how far a ridge grid reaches past the 
 def automatic_grid(solver: Solver, count: int) -> Floats:
     """`count` log-spaced values, from where the first column enters to where the penalty hardly matters."""
     sample, penalty = solver.problem.sample, solver.problem.penalty
-    is_wide = sample.n_used < sample.design.n_columns and _row_count(sample.loss.weights) < sample.design.n_columns
+    is_wide = sample.n_used < sample.design.n_columns and row_count(sample.loss.weights) < sample.design.n_columns
     depth = _DEPTH_WIDE if is_wide else _DEPTH_TALL
     if solver.lambda_max == 0:  # every λ gives the same model
         top, bottom = 1.0, depth
@@ -42,7 +42,7 @@ def continuation(lambdas: Floats, count: int) -> Floats:
     return lambdas[-1] * (lambdas[-1] / lambdas[-2]) ** np.arange(1, count + 1)
 
 
-def _row_count(weights: Floats) -> int:
+def row_count(weights: Floats) -> int:
     """The number of rows, counting repeats if the weights are small whole numbers times any scale."""
     positive = weights[weights > 0]
     for least in range(1, 11):

@@ -155,11 +155,17 @@ class Subproblem:
     def violations(self, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
         return self.problem.penalty.violations(self.terms, lambdas, points, gradients)
 
+    def shares_violated(self, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
+        """The violations as `kkt` states them."""
+        return (
+            self.violations(lambdas, points, gradients) * self.terms[:, UNIT] / self.problem.share_of(lambdas)[:, None]
+        )
+
     def batch(self, lambdas: Floats, points: Floats, found: Evaluation, converged: Flags) -> Batch:
         """The solutions with their `kkt` over these columns."""
-        violations, sample = self.violations(lambdas, points, found.gradients), self.sample
-        kkt = (violations * self.terms[:, UNIT]).max(axis=1) / self.problem.share_of(lambdas)
+        kkt, sample = self.shares_violated(lambdas, points, found.gradients).max(axis=1), self.sample
         if not (kkt <= _DOUBTFUL_KKT).all():
+            violations = self.violations(lambdas, points, found.gradients)
             # Methods stop at their rounding errors, which hide real violations if huge coefficients cancel.
             violations *= violations > 1e3 * EPSILON * (sample.slope + sample.curvature * abs(sample.null_intercept))
             harmless = self.problem.penalty.harmless_violations(self.terms, lambdas, self.problem.tol, sample.null_loss)

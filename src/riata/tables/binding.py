@@ -57,12 +57,11 @@ class Bound:
     unfilled: Frame | None
     """The predictors with their gaps, if some number was imputed."""
 
-    def refilled(self, weights: Floats) -> Any:
-        """The matrix as it would be if the imputed values were learnt under these `weights`."""
+    def refilled(self, weights: Floats) -> tuple[Layout, Any]:
+        """The layout and the matrix as they would be if the imputed values were learnt under these `weights`."""
         assert self.unfilled is not None
-        return self.layout.encoding.matrix(
-            Fills.learn(self.unfilled, weights, self.layout.fills).applied(self.unfilled)
-        )
+        fills = Fills.learn(self.unfilled, weights, self.layout.fills)
+        return replace(self.layout, fills=fills), self.layout.encoding.matrix(fills.applied(self.unfilled))
 
     def require_complete(self) -> None:
         """The fit is the first to read the plain numbers, so a gap in them shows as its failure."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riata.arrays import Floats
+from riata.arrays import Floats, Indices
 from riata.errors import InputError, listing
 from riata.tables.expressions import Expression
 from riata.tables.factors import Coding, Entry, Factor, Learnt, Values
@@ -108,6 +108,15 @@ class Encoding:
         """Each term's columns."""
         ends = list(itertools.accumulate((term.width for term in self.terms), initial=len(self.numbers)))
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
+
+    @property
+    def numeric_columns(self) -> Indices:
+        """Those that involve no factor's levels."""
+        labelled = {factor.expression for factor in self.factors if factor.levels is not None}
+        is_numeric = np.ones(self.width, bool)
+        for term, span in zip(self.terms, self.spans, strict=True):
+            is_numeric[span] = labelled.isdisjoint(term.factors)
+        return is_numeric.nonzero()[0]
 
     def column_names(self) -> tuple[str, ...]:
         names = (*self.numbers, *(name for term in self.terms for name in term.column_names()))

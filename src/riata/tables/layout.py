@@ -19,6 +19,8 @@ from riata.tables.missing import Fills
 from riata.tables.source import Source, as_numbers
 from riata.workers import Workers
 
+_LABEL_ROLES = ("clusters", "folds", "fold_groups", "time", "split")
+
 
 class Complete(NamedTuple):
     """The rows that can be used."""
@@ -91,7 +93,7 @@ def read_columns(
     labelled: Collection[str],
     workers: Workers,
 ) -> Frame:
-    groups = [name for role, name in named_roles(given).items() if role in ("clusters", "folds", "fold_groups")]
+    groups = [name for role, name in named_roles(given).items() if role in _LABEL_ROLES]
     return source.read(
         list(dict.fromkeys([*_outcome_names(responses, given), *variables])), numbers, {*labelled, *groups}, workers
     )
