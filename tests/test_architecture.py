@@ -9,7 +9,7 @@ SOURCE = Path(riata.__file__).parent
 LAYERS = [
     {"arrays", "errors", "lazy", "progress", "version"},
     {"checks", "names", "workers", "kernels", "plots", "files"},
-    {"design", "families", "penalties", "tables"},
+    {"conversions", "design", "families", "penalties", "tables"},
     {"solve", "options", "outcomes"},
     {"preparation"},
     {"inputs"},

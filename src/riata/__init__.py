@@ -1,5 +1,6 @@
 """Exact, fast ridge, lasso and elastic-net regression, and generalised linear models with inference."""
 
+from riata.conversions import Penalty
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, SeparationError
 from riata.families import NegativeBinomial, Tweedie
 from riata.inference import GLM, Test
@@ -18,6 +19,7 @@ __all__ = [
     "Model",
     "NegativeBinomial",
     "Path",
+    "Penalty",
     "SeparationError",
     "Table",
     "Test",
