@@ -17,6 +17,7 @@ LAYERS = [
     {"fitting", "inference"},
     {"selection", "saving", "report"},
     {"verbs"},
+    {"theory"},
     {"__init__"},
     {"command", "sklearn"},
     {"__main__"},

@@ -1,5 +1,6 @@
 """Exact, fast ridge, lasso and elastic-net regression, and generalised linear models with inference."""
 
+from riata import theory
 from riata.conversions import Penalty
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, SeparationError
 from riata.families import NegativeBinomial, Tweedie
@@ -30,4 +31,5 @@ __all__ = [
     "fit_glm",
     "fit_path",
     "load",
+    "theory",
 ]
