@@ -9,7 +9,7 @@ SOURCE = Path(riata.__file__).parent
 LAYERS = [
     {"arrays", "errors", "lazy", "progress", "version"},
     {"checks", "names", "workers", "kernels", "plots", "files"},
-    {"design", "families", "penalties", "tables"},
+    {"conversions", "design", "families", "penalties", "tables"},
     {"solve", "options", "outcomes", "recipe", "z_scores"},
     {"preparation", "per_column"},
     {"inputs"},
@@ -18,6 +18,7 @@ LAYERS = [
     {"selection", "saving", "report", "scrutiny"},
     {"evaluation"},
     {"verbs"},
+    {"theory"},
     {"__init__"},
     {"command", "sklearn"},
     {"__main__"},

@@ -1,5 +1,7 @@
 """Exact, fast ridge, lasso and elastic-net regression, and generalised linear models with inference."""
 
+from riata import theory
+from riata.conversions import Penalty
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, SeparationError
 from riata.evaluation import Assessment, Comparison, Validation
 from riata.families import NegativeBinomial, Tweedie
@@ -24,6 +26,7 @@ __all__ = [
     "Model",
     "NegativeBinomial",
     "Path",
+    "Penalty",
     "SeparationError",
     "Stepwise",
     "Table",
@@ -39,5 +42,6 @@ __all__ = [
     "fit_stepwise",
     "load",
     "nested_cv",
+    "theory",
     "validate",
 ]

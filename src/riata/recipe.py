@@ -42,6 +42,8 @@ class Recipe:
         if self.is_stepwise:
             return "forward selection"
         words = ["relaxed"] * (self.blend < 1) + ["corrected"] * self.is_corrected + ["adaptive"] * self.is_adaptive
-        words.append({0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic net"))
-        details = [f"l1_ratio {l1_ratio:g}"] * (0 < l1_ratio < 1) + [f"blend {self.blend:g}"] * (0 < self.blend < 1)
-        return " ".join(words + [f"({', '.join(details)})"] * bool(details))
+        return " ".join([*words, penalty_name(l1_ratio), *[f"(blend {self.blend:g})"] * (0 < self.blend < 1)])
+
+
+def penalty_name(l1_ratio: float) -> str:
+    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, f"elastic net (l1_ratio {l1_ratio:g})")

@@ -1,6 +1,17 @@
 """Pictures, drawn with matplotlib from plain arrays."""
 
+from riata.plots import theory
 from riata.plots.diagnostic import Diagnostics, diagnostics
 from riata.plots.models import coefficients, criteria, error_curves, path, scores, steps
 
-__all__ = ["Diagnostics", "coefficients", "criteria", "diagnostics", "error_curves", "path", "scores", "steps"]
+__all__ = [
+    "Diagnostics",
+    "coefficients",
+    "criteria",
+    "diagnostics",
+    "error_curves",
+    "path",
+    "scores",
+    "steps",
+    "theory",
+]

@@ -13,7 +13,7 @@ from riata.plots.style import ACCENT, GUIDE, PALETTE, POINT, as_text, new_axes, 
 _LABEL_GAP = 0.048  # of the axes' height
 
 
-def _lambda_axis(axes: Any, lambdas: Floats) -> None:
+def lambda_axis(axes: Any, lambdas: Floats) -> None:
     """The penalty falls to the right, so that models grow in the direction of reading."""
     if lambdas.min() > 0:
         axes.set_xscale("log")
@@ -38,7 +38,7 @@ def path(x: Floats, x_name: str | None, effects: Floats, names: Sequence[str], a
     ]
     axes.axhline(0, color=GUIDE, lw=0.8)
     if x_name is None:
-        _lambda_axis(axes, x)
+        lambda_axis(axes, x)
     else:
         axes.set_xlabel(x_name)
     axes.set_ylabel("coefficient × the column's standard deviation")
@@ -93,7 +93,7 @@ def error_curves(
     for (label, lam), style in zip(choices.items(), ("--", ":"), strict=True):
         axes.axvline(lam, color="#333333", ls=style, lw=1.2, label=label)
         axes.plot(lam, mean[lambdas == lam][0], "o", color="#333333", ms=5, zorder=3)
-    _lambda_axis(axes, np.concatenate([lambdas for lambdas, _, _ in curves.values()]))
+    lambda_axis(axes, np.concatenate([lambdas for lambdas, _, _ in curves.values()]))
     if np.nanmax(mean) > 3 * (reference := mean[lambdas.argmax()]) > 0:  # a blow-up would flatten the part that matters
         axes.set_ylim(0, 3 * reference)
     axes.set_ylabel(f"held-out {error_name} ± 1 standard error")
@@ -108,7 +108,7 @@ def criteria(lambdas: Floats, curves: Mapping[str, tuple[Floats, float]], axes: 
         values = np.where(np.isfinite(values), values - (0 if is_single else values.min()), np.nan)
         axes.plot(lambdas[order], values[order], color=PALETTE[j % len(PALETTE)], lw=1.8, label=label)
         axes.plot(lam, values[lambdas == lam][0], "o", color=PALETTE[j % len(PALETTE)], mec="white", ms=8, zorder=3)
-    _lambda_axis(axes, lambdas)
+    lambda_axis(axes, lambdas)
     if not is_single:
         axes.set_yscale("symlog", linthresh=10)
         axes.set_ylim(bottom=-0.5)
@@ -122,7 +122,7 @@ def scores(lambdas: Floats, curves: Mapping[str, Floats], chosen: float, name: s
     for (label, values), colour in zip(curves.items(), PALETTE, strict=False):
         axes.plot(lambdas[order], values[order], color=colour, lw=1.8, label=label)
     axes.axvline(chosen, color="#333333", ls="--", lw=1.2, label=f"chosen: λ = {chosen:.3g}")
-    _lambda_axis(axes, lambdas)
+    lambda_axis(axes, lambdas)
     axes.set_ylabel(name)
     axes.legend(fontsize="small")
     return axes

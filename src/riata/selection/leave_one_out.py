@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from riata import training
-from riata.arrays import Floats, Indices, spans
+from riata.arrays import Flags, Floats, Indices, spans
 from riata.errors import InputError
 from riata.inputs import Inputs
 from riata.results import Curve, Path
@@ -98,7 +98,7 @@ def _stepped(problem: Problem, batch: Batch) -> Iterator[Part]:
         else:
             spare = 1 - variances * curvatures
         etas += loss.at(etas.copy()).slopes * variances / np.where(spare > _LEAST_SPARE, spare, np.nan)
-        np.subtract.at(etas, (slice(None), owners), batch.points[models, 1:][:, is_own] * values)
+        np.subtract.at(etas.T, owners, (batch.points[models, 1:][:, is_own] * values).T)
         return models, etas
 
     size = _ENTRIES_AT_ONCE // (4 * len(loss.y))
