@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import FAMILIES, half_deviance, mean, simulate, variance
+from random_problems import random_problem
 from scipy import sparse
 
 import riata
@@ -180,3 +181,14 @@ def test_rows_that_changed_after_the_fit_are_noticed():
 def test_refusals(l1_ratio, arguments, message):
     with pytest.raises(riata.InputError, match=message):
         riata.fit_path(*simulate("gaussian", 20, 3), l1_ratio=l1_ratio).select(**arguments)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_select_skips_only_models_that_cannot_win(seed):
+    X, y, options = random_problem(seed)
+    options |= {"l1_ratio": [0, 0.05, 0.5][seed % 3], "lambdas": 25}
+    path = riata.fit_path(X, y, **options)
+    chosen = {name: path.select(name).lam for name in ("aic", "aicc", "bic")}
+    for name, lam in chosen.items():
+        values = path.criterion(name)
+        assert values[path.lambdas == lam][0] == pytest.approx(values.min(), rel=1e-8)

@@ -64,6 +64,17 @@ def descending(lambdas: Floats) -> tuple[Floats, Array]:
     return lambdas[order], np.argsort(order)
 
 
+def _compressed(columns: Indices, coefs: Floats) -> tuple[Array, Array, Array]:
+    """The non-zero values of each row in the order of their columns, those columns, and each row's count."""
+    if (np.diff(columns) < 0).any():
+        order = columns.argsort()
+        columns, coefs = columns[order], coefs[:, order]
+    used, indices = coefs != 0, np.tile(columns.astype(np.int32), (len(coefs), 1))
+    if used.all():
+        return coefs.ravel(), indices.ravel(), np.full(len(coefs), len(columns))
+    return coefs[used], indices[used], np.count_nonzero(used, axis=1)
+
+
 class PathBuilder:
     def __init__(self, estimator: Estimator, blend: float) -> None:
         self._estimator, self._blend = estimator, blend
@@ -77,12 +88,8 @@ class PathBuilder:
         (lambdas, places), count = descending(lambdas), 0
         for (batch,) in self._estimator.solve(lambdas, [self._blend], may_stop=may_stop):
             intercepts, coefs = self._estimator.solver.problem.in_user_units(batch)
-            order = batch.columns.argsort()
-            coefs = coefs[:, order]
-            used = coefs != 0
-            indices = batch.columns[order].astype(np.int32)[None].repeat(len(used), axis=0)[used]
             facts = batch.lambdas, intercepts, batch.converged, batch.kkt, batch.losses
-            self._parts.append((coefs[used], indices, used.sum(axis=1), *facts))
+            self._parts.append((*_compressed(batch.columns, coefs), *facts))
             count += len(batch.lambdas)
             progress.advance(len(batch.lambdas))
         self._places = np.concatenate([self._places, len(self._places) + places[places < count]])
@@ -90,7 +97,9 @@ class PathBuilder:
     def build(self) -> Path:
         inputs, solver, places = self._estimator.inputs, self._estimator.solver, self._places
         sample, l1_ratio = solver.problem.sample, self._estimator.l1_ratio
-        values, indices, counts, *facts = map(np.concatenate, zip(*self._parts, strict=True))
+        values, indices, counts, *facts = (
+            self._parts[0] if len(self._parts) == 1 else map(np.concatenate, zip(*self._parts, strict=True))
+        )
         lambdas, intercepts, converged, kkt, losses = (fact[places] for fact in facts)
         starts = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
         coefs = sparse.csr_array((values, indices, starts), shape=(len(places), len(inputs.names)))

@@ -134,7 +134,7 @@ class DenseDesign(Design):
                 return _AllColumns(index, n_rows, self.workers, read, block_rows, accumulate=accumulate, factor=factor)
             if width <= 2 * n_rows or width * n_rows <= BLOCK_ENTRIES:
                 return Columns(index, n_rows, self.workers, read, block_rows)
-            runs = spans(len(index), max(BLOCK_ENTRIES // n_rows, 512))
+            runs = spans(len(index), max(BLOCK_ENTRIES // n_rows, 512, min(n_rows, 2048)))
             return Columns(
                 index, n_rows, self.workers, lambda part: SplitBlock(runs, partial(read, part), self.workers), n_rows
             )

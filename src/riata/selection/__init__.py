@@ -1,8 +1,9 @@
 """Choosing a model: by cross-validation, a criterion, a constraint or forward steps."""
 
 from riata.selection.constraint import lambda_for_budget, lambda_for_columns, tightened
-from riata.selection.criteria import Criterion, effective_df
+from riata.selection.criteria import Criterion
 from riata.selection.cross_validation import Search, cross_validate, on_folds
+from riata.selection.degrees import effective_df
 from riata.selection.folds import Fold, Plan, is_pairs, make_folds, shuffled
 from riata.selection.measures import Measure
 from riata.selection.ridge_left_out import ridge_left_out

@@ -1,69 +1,23 @@
-"""Effective degrees of freedom along a path, and the criteria that trade them against the deviance."""
+"""The criteria that trade a path's deviance against its effective degrees of freedom."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
-from riata import checks, training
+from riata import checks
 from riata.arrays import Flags, Floats
 from riata.errors import InputError, listing
 from riata.lazy import lazy
 from riata.results import Path
 from riata.results.cv import simplest_within
-from riata.selection.smoother import Smoother
+from riata.selection.degrees import Degrees, are_counts, on_rows, with_degrees
 from riata.solve import Batch, Problem, Subproblem
 
-Result = TypeVar("Result")
-
 NAMES = ("aic", "aicc", "bic", "ebic", "cp", "gcv", "gic")
-
-
-def effective_df(path: Path) -> Floats:
-    recipe, counts = path.schema.recipe, _free_counts(path)
-    if path.l1_ratio == 1 or recipe.is_refitted:
-        return counts
-    if recipe.blend < 1 and not path.schema.family.is_least_squares:
-        raise InputError("a blend of two fits has degrees of freedom only for the lasso or the gaussian family")
-
-    def job(problem: Problem, batch: Batch) -> Floats:
-        smoother, ridges = Smoother(problem, batch), problem.penalty.ridge[batch.columns]
-        if problem.sample.family.is_least_squares and (smoother.free == smoother.free[0]).all():
-            degrees = smoother.ridge_degrees()
-        else:
-            degrees = np.array([smoother.degrees(i) for i in range(len(path))])
-        if not recipe.is_corrected:
-            return recipe.blend * degrees + (1 - recipe.blend) * counts
-        if np.ptp(weights := np.append(ridges[ridges > 0], ridges.max(initial=0))) > 1e-9 * weights[-1]:
-            raise InputError(
-                "a corrected fit has degrees of freedom only if its standardised columns share one penalty"
-            )
-        return degrees + path.lambdas * weights[-1] * (degrees - (smoother.free & (ridges == 0)).sum(axis=1))
-
-    return np.maximum(_on_rows(path, job), 0)
-
-
-def _free_counts(path: Path) -> Floats:
-    """The coefficients that are neither 0 nor at a bound."""
-    coefs, recipe, is_free = path.coefs, path.schema.recipe, np.ones(path.coefs.nnz, bool)
-    for bound in recipe.lower, recipe.upper:
-        is_free &= bound is None or coefs.data != bound[coefs.indices]
-    return np.diff(np.append(0, is_free.cumsum())[coefs.indptr]).astype(float)
-
-
-def _on_rows(path: Path, job: Callable[[Problem, Batch], Result]) -> Result:
-    if path._rows is None:
-        raise InputError("that needs the training rows, which a saved path lacks; call path.with_data(X, y) first")
-
-    def on_problem(problem: Problem) -> Result:
-        problem = problem.pinning(np.array([path.feature_names.index(name) for name in path[0].aliased], np.intp))
-        return job(problem, training.as_batch(problem, path.lambdas, path.intercepts, path.coefs))
-
-    return training.on_rows(path._rows, path[-1], on_problem)
 
 
 @dataclass(frozen=True)
@@ -72,6 +26,8 @@ class Criterion:
     name: str
     weight: float
     given_dispersion: float | None
+    degrees: Floats | None = None
+    """In place of the path's own."""
 
     @classmethod
     def of(cls, path: Path, name: object, weight: object = None, dispersion: object = None) -> Criterion:
@@ -107,6 +63,23 @@ class Criterion:
             return self._where_eligible(self._formula())
 
     def best(self) -> int:
+        is_ready = are_counts(self.path) or "effective_df" in vars(self.path)
+        return self._least() if is_ready else with_degrees(self.path, self._search)
+
+    def _search(self, degrees: Degrees) -> int:
+        """Every criterion rises with the degrees of freedom, so a model that wins against lower bounds has won."""
+
+        def settled(rule: Criterion, pick: Callable[[Criterion], int]) -> Criterion:
+            while not degrees.is_known[i := pick(rule := replace(rule, degrees=degrees.least))]:
+                degrees.find(i)
+            return rule
+
+        rule = self
+        if self.name not in ("gcv", "aicc") and self._lacks_dispersion:
+            rule = replace(self, given_dispersion=settled(self, Criterion._pilot).dispersion)
+        return settled(rule, Criterion._least)._least()
+
+    def _least(self) -> int:
         if (values := self.values()).min() == np.inf:
             raise InputError(
                 f'"{self.name}" can choose none of these models, since each has too many columns for '
@@ -119,7 +92,7 @@ class Criterion:
         if name == "gcv":
             return n * deviances / (n - counts) ** 2
         if name == "aicc":
-            if self.given_dispersion is None and self.path.schema.family.estimates_dispersion:
+            if self._lacks_dispersion:
                 return self._profiled + _corrected_charge(counts + 1, n)
             return deviances / self.dispersion + _corrected_charge(counts, n)
         return deviances / self.dispersion + self._charge - n * (name == "cp")
@@ -131,23 +104,28 @@ class Criterion:
             return rate * self._counts
         return rate * self._counts + 2 * self.weight * math.log(max(self._n_candidates, 1)) * self._n_selected
 
+    @property
+    def _lacks_dispersion(self) -> bool:
+        return self.given_dispersion is None and self.path.schema.family.estimates_dispersion
+
     @lazy
     def dispersion(self) -> float:
-        """From the largest model if half the rows are left over. With more columns, from the one that AICc picks.
+        return self._dispersion_at(self._pilot()) if self._lacks_dispersion else self.given_dispersion or 1.0
+
+    def _pilot(self) -> int:
+        """The model that gives the dispersion: the last if half the rows are left over, and else AICc's choice.
 
         Refits have searched without shrinking, which AICc does not charge for, so the extended BIC picks theirs.
         """
         path, recipe = self.path, self.path.schema.recipe
-        if self.given_dispersion is not None or not path.schema.family.estimates_dispersion:
-            return self.given_dispersion or 1.0
         is_complete = not recipe.is_stepwise or self._n_selected.max() == self._n_candidates
         if 2 * (1 + len(path.feature_names)) <= self._n and is_complete:
-            pilot = -self._counts
+            pilot = -self._counts if recipe.is_stepwise else path.lambdas
         elif recipe.is_stepwise or recipe.blend < 1:
             pilot = self._profiled + replace(self, name="ebic", weight=1.0)._charge
         else:
             pilot = self._profiled + _corrected_charge(self._counts + 1, self._n)
-        return self._dispersion_at(int(np.lexsort([path.lambdas, self._where_eligible(pilot)])[0]))
+        return int(self._where_eligible(pilot).argmin())
 
     def _dispersion_at(self, i: int) -> float:
         """Pearson's estimate, as in `fit_glm`."""
@@ -163,7 +141,7 @@ class Criterion:
                 raise InputError("too few rows are left over to estimate the dispersion; give it as dispersion=")
             return float(pearson / spare)
 
-        return _on_rows(self.path, job)
+        return on_rows(self.path, job)
 
     def _where_eligible(self, values: Floats) -> Floats:
         """Where selection could fit every row, a model may use at most half of them."""
@@ -177,7 +155,9 @@ class Criterion:
 
     @lazy
     def _counts(self) -> Floats:
-        return self.path.effective_df + self.path.schema.recipe.fit_intercept
+        return (
+            self.path.effective_df if self.degrees is None else self.degrees
+        ) + self.path.schema.recipe.fit_intercept
 
     @lazy
     def _deviances(self) -> Floats:
@@ -200,7 +180,8 @@ class Criterion:
 
     @property
     def _n_selected(self) -> Floats:
-        return (self.path.coefs != 0) @ self._is_candidate.astype(float)
+        is_plain = self.path.schema.recipe.factors is None
+        return self.path.df.astype(float) if is_plain else (self.path.coefs != 0) @ self._is_candidate.astype(float)
 
 
 def _corrected_charge(counts: Floats, n: float) -> Floats:

@@ -78,16 +78,17 @@ def on_folds(
 def _leaving_one_out(inputs: Inputs, plan: Plan, search: Search, progress: Progress) -> CV:
     measure = Measure.of(search.measure, inputs.scored)
     leave_one_out.require_possible(inputs, plan, measure)
-    posed, curves, builders = inputs.posed(grid_size(search.grid)), [], []
+    posed, curves, paths = inputs.posed(grid_size(search.grid)), [], dict[float, Path]()
     for mix in search.l1_ratios:
         estimator = Estimator(*posed, mix)
-        builders.append(builder := PathBuilder(estimator, 1.0))
+        builder = PathBuilder(estimator, 1.0)
 
         def score(lambdas: Floats, estimator: Estimator = estimator, builder: PathBuilder = builder) -> list[Curve]:
             progress.expect(len(lambdas))
             builder.extend(lambdas, progress)
-            path, problem = builder.build(), estimator.solver.problem
-            return [leave_one_out.curve(problem, path, len(lambdas), measure, predicts=search.predicts)]
+            assert isinstance(estimator.solver, Solver)
+            paths[estimator.l1_ratio] = path = builder.build()
+            return [leave_one_out.curve(estimator.solver, path, len(lambdas), measure, predicts=search.predicts)]
 
         curves += _extended(score(grid_of(estimator, search.grid)), estimator, search.grid, score)
     if all(np.isnan(curve.mean).all() for curve in curves):
@@ -97,7 +98,7 @@ def _leaving_one_out(inputs: Inputs, plan: Plan, search: Search, progress: Progr
     chosen = _best(curves)
     is_exact = inputs.loss.family.is_least_squares and not any(search.l1_ratios) and not inputs.has_bounds
     scheme = "cross-validated by leave-one-out" if is_exact else "cross-validated by approximate leave-one-out"
-    return _result(inputs, builders[chosen].build(), curves, chosen, posed[1].n_used, scheme)
+    return _result(inputs, paths[curves[chosen].l1_ratio], curves, chosen, posed[1].n_used, scheme)
 
 
 def _best(curves: list[Curve]) -> int:

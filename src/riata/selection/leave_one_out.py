@@ -19,7 +19,7 @@ from riata.selection.folds import Plan
 from riata.selection.measures import Measure
 from riata.selection.ridge_left_out import ridge_left_out
 from riata.selection.smoother import LARGEST_SIDE, Run, Smoother
-from riata.solve import Batch, Problem, Subproblem
+from riata.solve import Batch, Problem, Solver, Subproblem
 
 _ENTRIES_AT_ONCE = 1 << 24
 _LEAST_SPARE = 1e-9  # of a leverage; a row with less is fitted exactly, and the step says nothing
@@ -44,14 +44,15 @@ def require_possible(inputs: Inputs, plan: Plan, measure: Measure) -> None:
         raise InputError("leave-one-out needs at least 3 rows of positive weight")
 
 
-def curve(problem: Problem, path: Path, count: int, measure: Measure, *, predicts: bool) -> Curve:
+def curve(solver: Solver, path: Path, count: int, measure: Measure, *, predicts: bool) -> Curve:
     """For the last `count` models of the path."""
+    problem = solver.problem
     sample, last = problem.sample, slice(len(path) - count, None)
     weights, lambdas = sample.loss.weights, path.lambdas[last]
     (mean, variance), used = np.empty((2, count)), slice(None) if weights.all() else weights.nonzero()[0]
     predictions = np.empty((len(weights), count)) if predicts else None
     if _is_plain_ridge(problem, lambdas):
-        parts = _exact(problem, lambdas)
+        parts = _exact(solver, lambdas)
     else:
         parts = _stepped(problem, training.as_batch(problem, lambdas, path.intercepts[last], path.coefs[last]))
     for models, etas in parts:
@@ -76,10 +77,14 @@ def _is_plain_ridge(problem: Problem, lambdas: Floats) -> bool:
     return bool(sample.family.is_least_squares and penalty.is_ridge and is_simple and fits)
 
 
-def _exact(problem: Problem, lambdas: Floats) -> Iterator[Part]:
-    sample = problem.sample
+def _exact(solver: Solver, lambdas: Floats) -> Iterator[Part]:
+    sample, ridges, kernel = (
+        solver.problem.sample,
+        solver.problem.penalty.ridge,
+        solver.lambda_max and solver.ridge.kernel,
+    )
     for span in spans(len(lambdas), _ENTRIES_AT_ONCE // sample.design.n_rows):
-        residuals = ridge_left_out(sample, problem.penalty.ridge, lambdas[span], fits=False).residuals
+        residuals = kernel.left_out(lambdas[span])[1] if kernel else ridge_left_out(sample, ridges, lambdas[span])[0]
         yield np.arange(len(lambdas))[span], np.subtract(sample.loss.y, residuals, out=residuals)
 
 

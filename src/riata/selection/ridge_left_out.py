@@ -9,9 +9,8 @@ from scipy import linalg
 
 from riata.arrays import Floats
 from riata.solve import Sample
-from riata.solve.information import inverse_root
+from riata.solve.row_kernel import RowKernel
 
-_FEWEST_FOR_EIGENVECTORS = 8
 _FLOOR = 1e-12  # of a standardised column's square, which keeps dependent columns apart
 
 
@@ -20,14 +19,10 @@ class LeftOut(NamedTuple):
     points: Floats  # λ × (the intercept and the standardised columns), fitted on all rows
 
 
-def ridge_left_out(sample: Sample, ridges: Floats, lambdas: Floats, *, fits: bool = True) -> LeftOut:
-    """The penalty is λ/2 · Σ ridges·β² on the standardised coefficients, and stays so when a row is left out.
-
-    Unless it `fits`, the points may be left empty.
-    """
-    if sample.design.n_columns < sample.design.n_rows:
-        return _by_columns(sample, ridges, lambdas)
-    return _by_rows(sample, ridges, lambdas, fits)
+def ridge_left_out(sample: Sample, ridges: Floats, lambdas: Floats) -> LeftOut:
+    """The penalty is λ/2 · Σ ridges·β² on the standardised coefficients, and stays so when a row is left out."""
+    is_tall = sample.design.n_columns < sample.design.n_rows
+    return (_by_columns if is_tall else _by_rows)(sample, ridges, lambdas)
 
 
 def _by_columns(sample: Sample, ridges: Floats, lambdas: Floats) -> LeftOut:
@@ -53,34 +48,9 @@ def _by_columns(sample: Sample, ridges: Floats, lambdas: Floats) -> LeftOut:
     return LeftOut(residuals, loadings @ root)
 
 
-def _by_rows(sample: Sample, ridges: Floats, lambdas: Floats, fits: bool) -> LeftOut:
-    loss, index = sample.loss, np.arange(sample.design.n_columns)
-    used, duals = loss.weights.nonzero()[0], np.zeros((len(lambdas), len(loss.y)))
-    roots = np.sqrt(loss.weights[used])
-    kernel = sample.row_gram(index, 1 / ridges)[np.ix_(used, used)] * roots * roots[:, None]
-    lift = 2 * (kernel.trace() or 1)
-    if sample.fit_intercept:  # centring made this direction null, so it is lifted, and then taken out of the inverse
-        kernel += np.outer(roots, roots) * lift
-    residuals, direction = np.zeros_like(duals), roots * sample.fit_intercept
-    products, diagonals = _inverses(kernel, lambdas, roots * loss.y[used], sample)
-    duals[:, used] = products * roots
-    residuals[:, used] = products / (roots * (diagonals - np.outer(1 / (lift + lambdas), direction**2)))
-    if not fits:
-        return LeftOut(residuals, duals[:, :0])
-    points = sample.columns(index, once=True).transposed_times(duals) * np.append(0, 1 / ridges)
+def _by_rows(sample: Sample, ridges: Floats, lambdas: Floats) -> LeftOut:
+    kernel = RowKernel(sample, index := np.arange(sample.design.n_columns), ridges)
+    duals, residuals = kernel.left_out(lambdas)
+    points = sample.columns(index, once=True).transposed_times(kernel.loads(duals))
+    points *= np.append(0, 1 / ridges)
     return LeftOut(residuals, points)
-
-
-def _inverses(kernel: Floats, lambdas: Floats, y: Floats, sample: Sample) -> tuple[Floats, Floats]:
-    """For each λ, the inverse of the kernel plus λ times y, and its diagonal."""
-
-    def by_factor(lam: float) -> tuple[Floats, Floats]:
-        root = inverse_root(kernel + lam * np.eye(len(kernel)))[0]
-        return root @ y @ root, np.vecdot(root.T, root.T)
-
-    if len(lambdas) < _FEWEST_FOR_EIGENVECTORS and lambdas.min() > _FLOOR * kernel.trace():
-        products, diagonals = zip(*sample.workers.map(by_factor, lambdas.tolist()), strict=True)
-        return np.array(products), np.array(diagonals)
-    values, vectors = np.linalg.eigh(kernel)
-    inverses = 1 / (np.maximum(values, 0) + lambdas[:, None])
-    return inverses * (y @ vectors) @ vectors.T, inverses @ (vectors**2).T

@@ -13,11 +13,12 @@ from riata.lazy import lazy
 from riata.penalties import ElasticNet
 from riata.solve.batch import Batch
 from riata.solve.problem import Problem, Subproblem
+from riata.solve.row_kernel import FEWEST_LAMBDAS, RowKernel
 from riata.solve.sample import Sample
 
 _LARGEST_DENSE_SIDE = 6000
 _LARGEST_SPARSE_SIDE = 1000
-_FEWEST_LAMBDAS = 8  # for fewer, factorising at each is quicker than one eigendecomposition
+_LARGEST_KKT = 1e-7
 _BATCH_ENTRIES = 1 << 21
 
 PathOf = Callable[[Problem, Floats], Iterator[Batch]]
@@ -36,13 +37,24 @@ class Ridge:
         side = sample.design.n_rows if self._wide else self._sub.width
         self.decomposable = side <= (_LARGEST_SPARSE_SIDE if sample.design.is_sparse else _LARGEST_DENSE_SIDE)
 
+    @lazy
+    def kernel(self) -> RowKernel | None:
+        """For wide least squares in which every column has a penalty."""
+        sample = self._problem.sample
+        if self._wide and self.decomposable and sample.family.is_least_squares and not self._free.any():
+            return RowKernel(sample, self._sub.index[self._penalised], self._weights)
+        return None
+
     def eigenvalue_range(self) -> tuple[float, float]:
         """The least positive and the largest λ at which some direction of the null model is shrunk by half."""
         sample = self._problem.sample
         if not self.decomposable:
             trace = float(sample.curvature * (1 / self._weights).sum())
             return trace / min(sample.n_used, len(self._weights)), trace / 100
-        values = (Ridge(self._reduction[0]) if self._wide else self)._spectrum[0] * sample.curvature
+        if self.kernel and len(self.kernel.eigenvalues):
+            values = self.kernel.eigenvalues
+        else:
+            values = (Ridge(self._reduction[0]) if self._wide else self)._spectrum[0] * sample.curvature
         # Columns in tiny units have eigenvalues below the rounding errors of the others, so their sizes count too.
         weight = np.median(self._weights) * sample.n_used / len(self._weights) if self._wide else self._weights.max()
         least = np.maximum(values[values > 1e-11 * values[-1]], 1e-7 * values[-1]).min(
@@ -56,18 +68,24 @@ class Ridge:
         if not self.decomposable or penalty.bounded.any() or penalty.rest.any():
             return
         sound = np.ones(len(lambdas), bool)
-        is_direct = self._wide and sample.family.is_least_squares and len(lambdas) == 1 and not self._free.any()
-        if self._wide and not is_direct:
+        if kernel := self.kernel:
+            duals = kernel.duals(lambdas)
+            bounds = kernel.errors(lambdas, duals) * self._problem.intercept_unit / lambdas
+        elif self._wide:
             reduced = list(path_of(self._reduction[0], lambdas))
             coefs = [self._reduction[0].in_user_units(batch) for batch in reduced]
             solutions = np.vstack([np.column_stack(pair) for pair in coefs])
             sound = np.concatenate([batch.converged for batch in reduced])
-        elif not is_direct and (not sample.family.is_least_squares or len(lambdas) < _FEWEST_LAMBDAS):
+        elif not sample.family.is_least_squares or len(lambdas) < FEWEST_LAMBDAS:
             return
         for span in spans(len(lambdas), max(_BATCH_ENTRIES // self._sub.width, 8)):
             sample.workers.checkpoint()
-            if is_direct:
-                points = self._from_loads(self._loads_at(lambdas[0])[None])
+            if kernel:
+                points = self._from_loads(kernel.loads(duals[span]))
+                if bounds[span].max() <= _LARGEST_KKT:  # which spares two passes over X
+                    losses = lambdas[span] ** 2 * np.vecdot(duals[span], duals[span]) / 2
+                    yield Batch(lambdas[span], self._sub.index, points, losses, bounds[span], sound[span])
+                    continue
             else:
                 points = self._expand(solutions[span]) if self._wide else self._shrink(lambdas[span])
             found = self._sub.evaluate(points)
@@ -75,7 +93,9 @@ class Ridge:
             # Nearly dependent columns, or penalties that differ by many orders of magnitude, defeat a decomposition.
             converged = batch.converged & (batch.kkt <= self._problem.rules.violation)
             if sample.family.is_least_squares:
-                converged &= self._sub.is_exact(batch.lambdas, points, found.gradients, 1e-18) & (batch.kkt <= 1e-7)
+                converged &= self._sub.is_exact(batch.lambdas, points, found.gradients, 1e-18) & (
+                    batch.kkt <= _LARGEST_KKT
+                )
             if not converged.all():
                 yield from [batch.select(slice(converged.argmin()))] if converged[0] else []
                 return
@@ -135,12 +155,3 @@ class Ridge:
         points = self._sub.columns.transposed_times(loads)
         points *= multipliers
         return points
-
-    def _loads_at(self, lam: float) -> Floats:
-        """For least squares. If the factor fails, the check of the solution will too."""
-        sample, roots = self._problem.sample, np.sqrt(self._problem.sample.loss.weights)
-        kernel = sample.row_gram(self._sub.index[self._penalised], 1 / self._weights)
-        kernel *= roots
-        kernel *= roots[:, None]
-        kernel.flat[:: len(roots) + 1] += lam
-        return roots * np.nan_to_num(linalg.lapack.dposv(kernel.T, roots * sample.loss.y, overwrite_a=True)[1])
