@@ -27,6 +27,9 @@ MAKERS = {
     "array": lambda: riata.fit(TABLE[["x", "z"]].to_numpy(), TABLE["count"], lam=0.1, feature_names=["x", "z"]),
     "path": lambda: riata.fit_path(TABLE, formula=f"count ~ {TERMS}", family="poisson", exposure="years", lambdas=6),
     "cv": lambda: riata.fit_cv(TABLE, "count", missing="drop", categorical=["k"], l1_ratio=[0.5, 1], lambdas=8),
+    "relaxed": lambda: riata.fit_cv(
+        TABLE[["x", "z", "g", "count"]], "count", degree=2, z_limit=1.4, relax=True, adaptive=True, measure="mae"
+    ),
     "glm": lambda: riata.fit_glm(TABLE, formula=f"count ~ {TERMS}", family="negative_binomial", clusters="years"),
     "firth": lambda: riata.fit_glm(TABLE, formula="state ~ x + g", family="binomial", firth=True),
     "tweedie": lambda: riata.fit_glm(

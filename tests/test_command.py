@@ -357,3 +357,30 @@ def test_other_mistakes_get_one_line(run, line, message):
     status, output = run(line)
     assert (status, len(output.splitlines())) == (2, 1)
     assert message in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options"),
+    [
+        ("--relax --repeats 2 --folds 3", {"relax": True, "repeats": 2, "folds": 3}),
+        ("--corrected --l1-ratio 0.9 --measure mae", {"corrected": True, "l1_ratio": 0.9, "measure": "mae"}),
+        ("--adaptive --time age --folds 3", {"adaptive": True, "time": "age", "folds": 3}),
+        ("--folds loo", {"folds": "loo"}),
+        ("--degree 2 --z-limit 3", {"degree": 2, "z_limit": 3}),
+    ],
+)
+def test_the_options_for_choosing_reach_the_saved_model(run, patients, arguments, options):
+    cv = riata.fit_cv(patients, "y", **options)
+    assert run(f"fit --target y --out model {arguments}", "--", str(DIABETES)) == (0, cv.summary() + "\n")
+    status, text = run("predict model", str(DIABETES))
+    assert status == 0
+    assert_allclose(pd.read_csv(io.StringIO(text)).prediction, cv.predict(patients))
+
+
+def test_compare(run, patients):
+    found = riata.compare(patients, "y", methods=["lasso", "forward selection"], folds=3, inner_folds=4)
+    line = (
+        f"compare {shlex.quote(str(DIABETES))} --target y --methods lasso forward-selection --folds 3 --inner-folds 4"
+    )
+    assert run(line) == (0, found.summary() + "\n")
+    assert json.loads(run(line, "--json")[1])["methods"]["lasso"]["score"] == pytest.approx(found["lasso"].mean)

@@ -47,6 +47,20 @@ def test_the_error_curves():
     assert [line.get_xdata()[0] for line in axes.lines if "λ =" in line.get_label()] == [cv.lambda_min, cv.lambda_1se]
 
 
+def test_criteria_steps_validation_and_comparison():
+    path = riata.fit_path(X, Y)
+    values = path.criterion("bic")
+    assert_allclose(path.plot_criterion().lines[0].get_ydata(), values - values.min())
+    validation = riata.validate(X, Y)
+    drawn = [line.get_ydata() for line in validation.plot().lines[:2]]
+    assert_allclose(drawn, [validation.training, validation.curve.mean])
+    steps = riata.fit_stepwise(X, Y, criterion="bic", max_columns=6)
+    assert_allclose(steps.plot().lines[0].get_ydata(), steps.values)
+    comparison = riata.compare(X, Y, methods=["ridge", "lasso"], folds=3, inner_folds=3)
+    segments = np.array(comparison.plot().collections[0].get_segments())
+    assert_allclose(segments[:, :, 0].T, [comparison.table["lower"], comparison.table["upper"]])
+
+
 def test_coefficients_with_and_without_intervals():
     model, glm = riata.fit(X, Y, lam=0.1), riata.fit_glm(X[:, :4], Y > 0, family="binomial")
     assert [label.get_text() for label in model.plot().get_yticklabels()] == list(model.selected)

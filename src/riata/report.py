@@ -101,7 +101,7 @@ def _data(schema: Schema, origin: Origin | None) -> str:
 
 def _of_cv(cv: CV) -> Iterator[Section]:
     curve, error = cv.curve, cv.curve.measure
-    places = [curve.index_min, curve.index_1se]
+    places = list(cv.choices.values())
     columns = {
         "lambda": curve.lambdas[places],
         error: curve.mean[places],
@@ -112,10 +112,10 @@ def _of_cv(cv: CV) -> Iterator[Section]:
     choice = [
         _paragraph(
             f"λ was {cv.scheme}.{mixes} The model below is the "
-            "simplest whose held-out error is within one standard error of the least. The least error is slightly "
+            "simplest whose held-out score is within one standard error of the best. The best score is slightly "
             "optimistic, because it was picked from many."
         ),
-        Table("choice", ("least error", "one standard error"), columns)._repr_html_(),
+        Table("choice", tuple(cv.choices), columns)._repr_html_(),
         _figure(cv.plot, "Held-out error along the grid of λ."),
         _figure(
             lambda axes: cv.path.plot(axes).axvline(cv.lambda_1se, color="#333333", ls=":"),

@@ -94,7 +94,7 @@ def report(glm: GLM, rows: int | None) -> Report:
     note = " ".join(_notes(glm, name, profiles is not None, len(glm.terms[rows:]) if rows is not None else 0))
     brief = Table("term", glm.terms[:rows], {key: values[:rows] for key, values in shown.items()}, note)
     findings = _findings(glm, inspection) + [problem] * bool(problem)
-    return Report.of(title(glm), _facts(glm), brief, Table("term", glm.terms, full), findings)
+    return Report.of(title(glm), _facts(glm), brief, Table("term", glm.terms, full), findings, "Diagnoses")
 
 
 def title(glm: GLM) -> str:

@@ -143,6 +143,15 @@ class CV(Frozen, Stored):
         return self.path[self.curve.index_1se]
 
     @property
+    def choices(self) -> dict[str, int]:
+        """The places of `best` and `one_se` on the grid, by their descriptions."""
+        curve = self.curve
+        return {
+            "best score" if curve.is_gain else "least error": curve.index_min,
+            "one standard error": curve.index_1se,
+        }
+
+    @property
     def at_grid_end(self) -> bool:
         """Whether the least error is at the smallest λ, so that a smaller one might do better."""
         return bool(0 < self.lambda_min == self.lambdas.min() < self.lambdas.max())
@@ -162,10 +171,9 @@ class CV(Frozen, Stored):
     def plot(self, axes: Any = None) -> Any:
         """Draws each mix's held-out error, with both choices of λ, on matplotlib `axes` or new ones; returns them."""
         curves = {curve.label: (curve.lambdas, curve.mean, curve.se) for curve in self.curves}
-        places = {"least error": self.curve.index_min, "one standard error": self.curve.index_1se}
         choices = {
             f"{name}: λ = {self.lambdas[i]:.3g}, {counted(int(self.path.df[i]), 'column')}": self.lambdas[i]
-            for name, i in places.items()
+            for name, i in self.choices.items()
         }
         return plots.error_curves(curves, self.curve.label, choices, self.curve.measure, axes)
 
@@ -184,15 +192,10 @@ class CV(Frozen, Stored):
         error = f"held-out {self.curve.measure}"
         choices = [
             (name, f"{self.lambdas[i]:.4g}", f"{self.mean[i]:.5g}", f"{self.se[i]:.3g}", f"{df[i]:,}")
-            for name, i in (("least error", self.curve.index_min), ("one standard error", self.curve.index_1se))
+            for name, i in self.choices.items()
         ]
         parts = [
-            "\n".join(
-                [
-                    f"{schema.title(self.l1_ratio)}, {self.scheme}",
-                    *schema.on_rows,
-                ]
-            ),
+            "\n".join([f"{schema.title(self.l1_ratio)}, {self.scheme}", *schema.on_rows]),
             table(("choice", "lambda", error, "se", "selected"), choices),
         ]
         if len(self.curves) > 1:

@@ -116,16 +116,24 @@ class Report(Summary):
     _html: str
 
     @classmethod
-    def of(cls, title: str, facts: Sequence[str], shown: Table, full: Table, findings: Sequence[str]) -> Report:
+    def of(
+        cls,
+        title: str,
+        facts: Sequence[str],
+        shown: Table,
+        full: Table,
+        findings: Sequence[str],
+        heading: str = "Findings",
+    ) -> Report:
         bullets = [_wrapped(finding, "- ") for finding in findings]
-        parts = ["\n".join(map(_wrapped, [title, *facts])), repr(shown), "\n".join(["Diagnoses", *bullets])]
+        parts = ["\n".join(map(_wrapped, [title, *facts])), repr(shown), "\n".join([heading, *bullets])]
         report = cls("\n\n".join(parts if findings else parts[:-1]))
         items = "".join(f"<li>{escaped(finding)}</li>" for finding in findings)
         report.table, report.shown, report.facts, report.findings = full, shown, facts, findings
         report._html = (
             f"<div {_NO_MATHS}><p><strong>{escaped(title)}</strong><br>{'<br>'.join(map(escaped, facts))}</p>"
             + shown._repr_html_()
-            + (f"<p><strong>Diagnoses</strong></p><ul>{items}</ul></div>" if findings else "</div>")
+            + (f"<p><strong>{heading}</strong></p><ul>{items}</ul></div>" if findings else "</div>")
         )
         return report
 

@@ -46,8 +46,8 @@ class Certificate(Frozen):
     def __repr__(self) -> str:
         worst = printable(repr(self.feature_names[int(self.residuals.argmax())])) if len(self.residuals) else "none"
         return (
-            f"The objective, {self.objective:.8g}, is within {self.gap:.0e} of its optimum, as a share of the null "
-            f"model's.\nThe optimality conditions hold to {self.kkt:.0e} (the worst column is {worst})."
+            f"The objective, {self.objective:.8g}, is within {self.gap:.1g} of its optimum, as a share of the null "
+            f"model's.\nThe optimality conditions hold to {self.kkt:.1g} (the worst column is {worst})."
         )
 
 
