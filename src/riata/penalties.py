@@ -139,6 +139,6 @@ class ElasticNet:
         return np.maximum(tol * lasso / 2, np.sqrt(tol * null_loss / len(terms) * ridge))
 
     @staticmethod
-    def change(terms: Floats, start: Floats, end: Floats) -> float:
-        """The penalty at `end` less that at `start`, for λ = 1."""
-        return kernels.change(terms, start, end)
+    def change(terms: Floats, lam: float, start: Floats, end: Floats) -> float:
+        """The penalty at `end` less that at `start`."""
+        return kernels.change(terms, lam, start, end)

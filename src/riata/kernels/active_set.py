@@ -127,16 +127,18 @@ def _descend(quadratic: Quadratic, size: int, lam: float, x: Floats, reduction: 
 
 
 @helper
-def minimise(quadratic: Quadratic, lam: float, x: Floats, gradient: Floats, noise: float, exact: bool) -> float:
-    """Moves `x` to the minimum, keeping the quadratic's `gradient` current. Returns the largest violation left.
+def minimise(
+    quadratic: Quadratic, lam: float, stiffness: float, x: Floats, gradient: Floats, noise: float, exact: bool
+) -> float:
+    """Moves `x` to the minimum of `stiffness` times the quadratic, plus the penalty. Returns the violation left.
 
-    Violations under `noise` count as zero. Unless `exact`, a stale factor may leave a hundredth of the step undone.
-    At a new λ most violations vanish once the members have moved, so the first round admits columns by the caller's
-    forecast of the final gradient, in `OUTLOOK`.
+    It keeps the quadratic's `gradient` current. Violations under `noise` count as zero. Unless `exact`, a stale factor
+    may leave a hundredth of the step undone. At a new λ most violations vanish once the members have moved, so the
+    first round admits columns by the caller's forecast of the final gradient, in `OUTLOOK`.
     """
     hessian, terms, factor, order, vectors, stop = quadratic
     sign, pulls, before, solved = vectors[SIGN], vectors[PULL], vectors[BEFORE], vectors[SOLVED]
-    count = len(x)
+    count, lam = len(x), lam / stiffness
     size = order[-1] if _keep_factor(terms, factor, order, vectors, lam, x, exact) else 0
     if size == 0:
         for j in range(len(sign)):
@@ -221,7 +223,7 @@ def follow(quadratic: Quadratic, lambdas: Floats, noise: float, points: Floats, 
             quadratic.vectors[OUTLOOK, j] = shrink * gradients[k, j] + reach * (gradients[k, j] - gradients[k - 2, j])
             size += abs(points[k, j])
         floor = noise + 4 * EPSILON * size
-        reached &= minimise(quadratic, lambdas[k], points[k], gradients[k], floor, True) <= floor
+        reached &= minimise(quadratic, lambdas[k], 1.0, points[k], gradients[k], floor, True) <= floor
     return reached
 
 

@@ -1,4 +1,4 @@
-"""SciPy's BLAS, callable from kernels on parts of larger arrays.
+"""SciPy's BLAS and LAPACK, callable from kernels on parts of larger arrays.
 
 Routines are linked by name, because a kernel that holds a function's address cannot be cached. Each takes one tuple
 with the Fortran arguments; an array stands for the address of its first element. Fortran reads a row-major upper
@@ -17,10 +17,10 @@ LOWER, RIGHT, PLAIN, TRANSPOSED = map(ord, "LRNT")
 _SCALARS = {"c": types.uint8, "i": types.int32, "d": types.float64}
 
 
-def _routine(name: str, kinds: str, result: Any = types.void) -> Any:
+def _routine(name: str, kinds: str, result: Any = types.void, library: str = "blas") -> Any:
     """`kinds` has a letter per argument: character, integer, double or array."""
     symbol = f"riata_{name}"
-    binding.add_symbol(symbol, get_cython_function_address("scipy.linalg.cython_blas", name))
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         addresses = []
@@ -45,6 +45,7 @@ axpy = _routine("daxpy", "idaiai")
 copy = _routine("dcopy", "iaiai")
 dot = _routine("ddot", "iaiai", types.float64)
 gemv = _routine("dgemv", "ciidaiaidai")
+posv = _routine("dposv", "ciiaiaia", library="lapack")  # the last array gets the status, in 32 bits
 syrk = _routine("dsyrk", "cciidaidai")
 trsm = _routine("dtrsm", "cccciidaiai")
 trsv = _routine("dtrsv", "ccciaiai")

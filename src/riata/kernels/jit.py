@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import compiler_lock, event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,6 +54,20 @@ def inlined(function: Function) -> Function:
 def ordered_helper(function: Function) -> Function:
     """Like `helper`, for arithmetic whose accuracy depends on the order in which it is written."""
     return cast(Function, register_jitable(**_OPTIONS | {"fastmath": {"contract"}, "forceinline": True})(function))
+
+
+def either(usual: Callable[..., Any], kind: type, special: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper that is `special` if its first argument is a tuple of this `kind`. Only the one in use is compiled."""
+
+    def chosen(*arguments: Any) -> Any:
+        return (special if isinstance(arguments[0], kind) else usual)(*arguments)
+
+    @overload(chosen, jit_options=_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
+    def _(*types: Any) -> Any:
+        function = special if getattr(types[0], "instance_class", None) is kind else usual
+        return getattr(function, "py_func", function)
+
+    return chosen
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

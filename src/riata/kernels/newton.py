@@ -4,18 +4,18 @@ A step takes the loss and gradient at a trial point from its caller, so the same
 and the loops in `solve` that stream the rows. The first two rows hold earlier solutions, to extrapolate from.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from riata.arrays import EPSILON, Floats
-from riata.kernels import blas, penalty
-from riata.kernels.active_set import OUTLOOK, Quadratic, minimise, reach_of
+from riata.kernels import any_penalty, blas, penalty
+from riata.kernels.active_set import OUTLOOK, reach_of
 from riata.kernels.blas import TRANSPOSED
 from riata.kernels.jit import helper, inlined, kernel
 from riata.kernels.losses import row_losses
 
 HISTORY = 2
 POINT, GRADIENT, TRIAL, TRIAL_GRADIENT, VECTORS = range(5)
-LAMBDA, LOSS, DECREMENT, PROMISE, STEPS, STATUS, STIFFNESS, BEND, ENTRIES = range(9)
+LAMBDA, LOSS, DECREMENT, PROMISE, STEPS, STATUS, STIFFNESS, BEND, CAUTION, ENTRIES = range(10)
 WAITING, RUNNING, SLOW, CONVERGED, FAILED = range(5)
 
 MOST_STEPS = 200
@@ -32,7 +32,7 @@ class Rules(NamedTuple):
 class Run(NamedTuple):
     vectors: Floats  # kind × row × coefficient
     ledger: Floats  # row × entry
-    terms: Floats
+    terms: Any  # the table of `kernels.penalty`, or `Blocks`
     rules: Rules
 
 
@@ -55,11 +55,11 @@ def _begin(vectors: Floats, ledger: Floats, row: int, anchor: int) -> float:
 
 
 @helper
-def _accept(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: int, loss: float) -> bool:
+def _accept(vectors: Floats, ledger: Floats, terms: Any, rules: Rules, row: int, loss: float) -> bool:
     """Moves to the trial point if it lowers the objective enough, and otherwise shortens the step."""
     point, trial = vectors[POINT, row], vectors[TRIAL, row]
     ledger[row, STEPS] += 1
-    rise = loss - ledger[row, LOSS] + ledger[row, LAMBDA] * penalty.change(terms, point, trial)
+    rise = loss - ledger[row, LOSS] + any_penalty.change(terms, ledger[row, LAMBDA], point, trial)
     rounding = 16 * (
         EPSILON * abs(ledger[row, LOSS]) + gradient_noise(rules, point) * max(1, rules.slope / rules.curvature)
     )
@@ -67,9 +67,12 @@ def _accept(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: i
         blas.copy((len(point), trial, 1, point, 1))
         blas.copy((len(point), vectors[TRIAL_GRADIENT, row], 1, vectors[GRADIENT, row], 1))
         ledger[row, LOSS] = loss
+        ledger[row, CAUTION] *= 0.5 if ledger[row, PROMISE] > 0 else 1.0
         return True
     # A guess, which promised nothing, is given up whole.
     share = 0.25 if ledger[row, PROMISE] > 0 else 0.0
+    if share > 0 and not any_penalty.is_convex(terms):  # the way may lead over a ridge, so the model is stiffened
+        share, ledger[row, CAUTION] = 0.0, 4 * ledger[row, CAUTION] + 2
     for j in range(len(point)):
         trial[j] = point[j] + share * (trial[j] - point[j])
     ledger[row, PROMISE] *= share
@@ -80,19 +83,15 @@ def _accept(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: i
 
 
 @helper
-def _conclude(vectors: Floats, ledger: Floats, terms: Floats, rules: Rules, row: int, decrement: float) -> None:
+def _conclude(vectors: Floats, ledger: Floats, terms: Any, rules: Rules, row: int, decrement: float) -> None:
     """Sets the status of `row`, given the decrease that its next trial point promises."""
     lam, point = ledger[row, LAMBDA], vectors[POINT, row]
     decrement = max(decrement, 1e-300)
-    previous, level, stationary = ledger[row, DECREMENT], True, True
+    previous = ledger[row, DECREMENT]
     # The noise is only estimated, so a fit that has stopped improving gets the benefit of the doubt.
     noise = gradient_noise(rules, point) * (64 if previous != 0 and 4 * decrement > previous else 1)
-    for j in range(len(point)):
-        violation = abs(penalty.pull(terms, j, lam, point[j], vectors[GRADIENT, row, j]))
-        if not violation <= noise:
-            level = False
-            stationary &= violation * terms[j, penalty.UNIT] <= rules.violation * lam
-    if level or (stationary and decrement <= rules.excess):
+    violation = any_penalty.worst(terms, lam, point, vectors[GRADIENT, row], noise)
+    if violation == 0 or (violation <= rules.violation * lam and decrement <= rules.excess):
         ledger[row, STATUS] = CONVERGED
     elif ledger[row, STEPS] > MOST_STEPS:
         ledger[row, STATUS] = FAILED
@@ -109,7 +108,7 @@ def extrapolate(run: Run, row: int) -> float:
 
     Returns the reach, and leaves the departure from the line in the row's `TRIAL_GRADIENT`.
     """
-    reach, terms = _begin(run.vectors, run.ledger, row, row - 1), run.terms
+    reach, terms = _begin(run.vectors, run.ledger, row, row - 1), any_penalty.terms_of(run.terms)
     last, earlier, trial = run.vectors[POINT, row - 1], run.vectors[POINT, row - 2], run.vectors[TRIAL, row]
     for j in range(len(trial)):
         line = last[j] + reach * (last[j] - earlier[j])
@@ -130,7 +129,7 @@ def conclude(run: Run, row: int, decrement: float) -> None:
 
 
 @inlined
-def _move(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) -> None:
+def _move(run: Run, quadratic: Any, row: int, anchor: int, loss: float) -> None:
     """One move of `row` under a held Hessian: its first guess, its answer to a `loss`, or a new step after `SLOW`."""
     vectors, ledger, terms, rules = run
     lam, point, trial, slope = (
@@ -161,11 +160,12 @@ def _move(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) ->
             # An old Hessian is scaled by how much more the loss curved along the last step than it foresaw.
             if ledger[row, DECREMENT] > 0 and ledger[row, BEND] > 0:
                 stiffness = min(max(bend / ledger[row, BEND], 0.25), 4.0)
+        stiffness = max(stiffness, ledger[row, CAUTION])
         for j in range(count):
             trial[j] = point[j]
             slope[j] = outlook[j] = gradient[j] / stiffness
-    minimise(quadratic, lam / stiffness, trial, slope, gradient_noise(rules, point), False)
-    decrement, bend = -lam * penalty.change(terms, point, trial), 0.0
+    any_penalty.minimise(quadratic, lam, stiffness, trial, slope, gradient_noise(rules, point), False)
+    decrement, bend = -any_penalty.change(terms, lam, point, trial), 0.0
     for j in range(count):
         slope[j] *= stiffness
         decrement -= (trial[j] - point[j]) * gradient[j]
@@ -177,7 +177,7 @@ def _move(run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float) ->
 
 @kernel
 def advance(
-    run: Run, quadratic: Quadratic, row: int, anchor: int, loss: float, columns: Floats, formula: int, data: Floats
+    run: Run, quadratic: Any, row: int, anchor: int, loss: float, columns: Floats, formula: int, data: Floats
 ) -> int:
     """Makes one `_move` of `row`. Given the `columns`, it goes on by itself through this row and the next ones.
 

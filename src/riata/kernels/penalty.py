@@ -11,13 +11,13 @@ LASSO, RIDGE, LOWER, UPPER, UNIT = range(5)
 
 
 @kernel
-def change(terms: Floats, start: Floats, end: Floats) -> float:
-    """The penalty at `end` less that at `start`, for λ = 1."""
+def change(terms: Floats, lam: float, start: Floats, end: Floats) -> float:
+    """The penalty at `end` less that at `start`."""
     total = 0.0
     for j in range(len(end)):
         total += terms[j, LASSO] * (abs(end[j]) - abs(start[j]))
         total += terms[j, RIDGE] * (end[j] - start[j]) * (end[j] + start[j]) / 2
-    return total
+    return lam * total
 
 
 @helper
@@ -31,6 +31,16 @@ def pull(terms: Floats, j: int, lam: float, x: float, gradient: float) -> float:
     if downwards < 0 and x > terms[j, LOWER]:
         return downwards
     return 0.0
+
+
+def worst(terms: Floats, lam: float, x: Floats, gradient: Floats, noise: float) -> float:
+    """The largest violation above `noise`, in the user's units."""
+    largest = 0.0
+    for j in range(len(x)):
+        violation = abs(pull(terms, j, lam, x[j], gradient[j]))
+        if violation > noise:
+            largest = max(largest, violation * terms[j, UNIT])
+    return largest
 
 
 @kernel

@@ -140,7 +140,7 @@ class Descent(FreshCurvature):
                 x_step, slope_step, both = trial - x, moved - slopes, moved + slopes
                 if streak:
                     rise = (slope_step * self._inverses) @ both - slope_step.sum() * both.sum() * curved.inverse_total
-                    decrease = -rise / 2 - lam * problem.penalty.change(terms, x, trial)
+                    decrease = -rise / 2 - problem.penalty.change(terms, lam, x, trial)
                 if decrease < 0:  # the momentum did harm, so it starts again
                     streak = 0
                     continue

@@ -46,8 +46,8 @@ class RowSpace(FreshCurvature):
             return
         target, theta = self._minimise(lam, point, gradient)
         run.vectors[TRIAL, row] = target
-        penalty = sub.problem.penalty.change(sub.terms, point, target)
-        newton.conclude(run, row, -(gradient @ (target - point) + theta @ theta / 2 + lam * penalty))
+        penalty = sub.problem.penalty.change(sub.terms, lam, point, target)
+        newton.conclude(run, row, -(gradient @ (target - point) + theta @ theta / 2 + penalty))
 
     def _minimise(self, lam: float, point: Floats, gradient: Floats) -> tuple[Floats, Floats]:
         columns, root = self._sub.columns, np.sqrt(self._found.curvatures)
