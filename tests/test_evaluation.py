@@ -165,7 +165,6 @@ def test_outliers_leave_only_the_training_rows(patients):
         (riata.validate, {"split": (0.9, 0.1, 0)}, "no test rows"),
         (riata.validate, {"split": ["train", "dev"] * 15}, "not 'dev'"),
         (riata.nested_cv, {"choice": "min"}, "choice must"),
-        (riata.nested_cv, {"inner_folds": 29}, "without the outer fold"),
         (riata.compare, {"methods": ["forest"]}, "some of"),
         (riata.compare, {"relax": True}, "compare sets relax"),
         (riata.fit_stepwise, {"lower": 0}, "does not apply"),

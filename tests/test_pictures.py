@@ -50,9 +50,9 @@ def test_the_error_curves():
 def test_criteria_steps_validation_and_comparison():
     path = riata.fit_path(X, Y)
     values = path.criterion("bic")
-    assert_allclose(path.plot_criterion().lines[0].get_ydata(), values - values.min())
+    assert_allclose(path.plot_criterion().lines[0].get_ydata()[::-1], values)
     validation = riata.validate(X, Y)
-    drawn = [line.get_ydata() for line in validation.plot().lines[:2]]
+    drawn = [line.get_ydata()[::-1] for line in validation.plot().lines[:2]]
     assert_allclose(drawn, [validation.training, validation.curve.mean])
     steps = riata.fit_stepwise(X, Y, criterion="bic", max_columns=6)
     assert_allclose(steps.plot().lines[0].get_ydata(), steps.values)

@@ -12,7 +12,7 @@ from riata.estimator import Estimator, Finisher
 from riata.inputs import Inputs
 from riata.progress import Progress
 from riata.results import Model, Path, Rows, Schema
-from riata.solve import Sample, Solver, automatic_grid, solve_one
+from riata.solve import Batch, Problem, Sample, Solver, automatic_grid, solve_one
 
 
 def _schema(inputs: Inputs, sample: Sample, aliased: Indices, blend: float) -> Schema:
@@ -31,7 +31,11 @@ def _explained(losses: Floats, sample: Sample) -> Floats:
 
 
 def fit_one(inputs: Inputs, sample: Sample, l1_ratio: float, lam: float) -> Model:
-    problem, batch, aliased = solve_one(inputs.problem(sample, l1_ratio), lam)
+    return model_of(inputs, l1_ratio, *solve_one(inputs.problem(sample, l1_ratio), lam))
+
+
+def model_of(inputs: Inputs, l1_ratio: float, problem: Problem, batch: Batch, aliased: Indices) -> Model:
+    sample, lam = problem.sample, float(batch.lambdas[0])
     (batch,) = Finisher(inputs, problem, inputs.blends).finish(batch, may_stop=False)
     (intercepts, coefs), coef = problem.in_user_units(batch), np.zeros(len(inputs.names))
     coef[batch.columns] += coefs[0]  # adding turns −0 into 0

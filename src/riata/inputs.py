@@ -31,7 +31,7 @@ SEARCHED_BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 @dataclass(frozen=True)
 class Inputs:
-    """One training set. All that is learnt from the data, but for a formula's knots and levels, comes from its rows."""
+    """One training set. All that is learnt from the data, but for a factor's levels, comes from its rows."""
 
     design: Design
     matrix: Any
@@ -61,7 +61,7 @@ class Inputs:
         checks.whole_number(options.seed, "seed", 0)
         checks.number(options.tol, "tol", 1e-16, 0.1)
         names, outcomes = prepared.names(design), _penalised_outcomes(design.n_rows, prepared.per_row, options)
-        layout, expansion = prepared.layout, _plan_z_scores(design, names, prepared, options)
+        layout, expansion = prepared.layout, _plan_z_scores(design, names, outcomes, prepared, options)
         names = expansion.names() if expansion else names
         factors, lower, upper = factors_and_bounds(options, names, layout.encoding.groups() if layout else {})
         if expansion:
@@ -85,19 +85,19 @@ class Inputs:
         return self.options.degree == 2 or self.options.z_limit is not None
 
     @property
-    def imputes(self) -> bool:
-        return self.prepared.bound is not None and self.prepared.bound.unfilled is not None
+    def _has_learnt_matrix(self) -> bool:
+        return self.prepared.bound is not None and self.prepared.bound.depends_on_rows
 
     @property
     def learns_in_folds(self) -> bool:
         """Whether a fold needs more than other weights."""
-        return self.imputes or self.uses_z_scores
+        return self._has_learnt_matrix or self.uses_z_scores
 
     def trained_on(self, uses: Array) -> Inputs:
         """These inputs with each row as often as it is used. The others keep their places, with a weight of 0."""
         scored, layout, matrix = self.scored.repeated(uses), self.layout, self.prepared.matrix
-        if self.prepared.bound and self.imputes:
-            layout, matrix = self.prepared.bound.refilled(scored.row_weights)
+        if self.prepared.bound and self._has_learnt_matrix:
+            layout, matrix = self.prepared.bound.relearnt(scored.row_weights)
         design = as_design(matrix, self.design.workers) if self.learns_in_folds else self.design
         return replace(self, scored=scored, layout=layout, matrix=matrix)._learnt(design)
 
@@ -151,6 +151,7 @@ class Inputs:
             has_weights=options.weights is not None,
             total_weight=self.outcomes.total_weight,
             null_loss=sample.null_loss,
+            n_used=float(sample.n_used),
             standardize=bool(options.standardize),
             standardize_response=bool(options.standardize_response),
             factors=None if is_plain else read_only(self.factors),
@@ -170,14 +171,16 @@ def _numeric_columns(design: Design, layout: Layout | None) -> Indices:
 
 def without_outliers(outcomes: Outcomes, design: Design, layout: Layout | None, limit: float) -> tuple[Outcomes, int]:
     """Also returns how many there were."""
-    is_far = outliers(design, _numeric_columns(design, layout), outcomes.row_weights, limit)
+    is_far = outliers(
+        design, _numeric_columns(design, layout), outcomes.row_weights, limit, bool(layout and layout.fills)
+    )
     outcomes = outcomes.repeated(~is_far)
     outcomes.loss.family.check_estimable(outcomes.loss, " once z_limit has removed the outliers")
     return outcomes, int(np.count_nonzero(is_far))
 
 
 def _plan_z_scores(
-    design: Design, names: Sequence[str], prepared: Prepared, options: PenaltyOptions
+    design: Design, names: Sequence[str], outcomes: Outcomes, prepared: Prepared, options: PenaltyOptions
 ) -> Expansion | None:
     degree = checks.whole_number(options.degree, "degree", 1, 2)
     if options.z_limit is not None:
@@ -187,7 +190,11 @@ def _plan_z_scores(
     if design.is_sparse and not prepared.layout:
         raise InputError("degree and z_limit need z-scores, which would make a sparse X dense; pass a dense array")
     design.require_usable(names)
-    return Expansion.plan(design, names, _numeric_columns(design, prepared.layout)) if degree == 2 else None
+    if degree == 1:
+        return None
+    layout, weights = prepared.layout, outcomes.row_weights
+    means = design.moments(weights / weights.sum())[0] if layout and layout.fills else None
+    return Expansion.plan(design, names, _numeric_columns(design, layout), means)
 
 
 def _require_correctable(options: PenaltyOptions, outcomes: Outcomes, lower: Floats, upper: Floats) -> None:

@@ -17,6 +17,8 @@ class Recipe:
     total_weight: float
     """Σw, with any binomial trials. It is the n of the criteria."""
     null_loss: float
+    n_used: float
+    """The rows of positive weight."""
     standardize: bool = True
     standardize_response: bool = False
     factors: Floats | None = None

@@ -27,16 +27,22 @@ def _runs(design: Design, index: Indices) -> Iterator[tuple[Indices, Floats]]:
         yield index[span], values_of(design, index[span])
 
 
-def _has_many_values(values: Floats) -> Flags:
-    return np.asarray(((values > values.min(axis=1)[:, None]) & (values < values.max(axis=1)[:, None])).any(axis=1))
+def _has_many_values(values: Floats, means: Floats | None) -> Flags:
+    """Over two, beside any `means` that fill the gaps."""
+    low, high = values.min(axis=1)[:, None], values.max(axis=1)[:, None]
+    is_inside = (low < values) & (values < high)
+    if means is not None:
+        is_inside &= np.abs(values - means[:, None]) > 1e-7 * (high - low)
+    return np.asarray(is_inside.any(axis=1))
 
 
-def outliers(design: Design, numeric: Indices, weights: Floats, limit: float) -> Flags:
+def outliers(design: Design, numeric: Indices, weights: Floats, limit: float, is_imputed: bool) -> Flags:
     """The rows of positive weight that have |z| over `limit`. A two-valued column is a label, and has no outliers."""
     (mean, variance), used = design.moments(weights / weights.sum()), weights > 0
     is_far = np.zeros(design.n_rows, bool)
     for index, values in _runs(design, numeric):
-        reach = np.where(_has_many_values(values[:, used]), limit * np.sqrt(variance[index]), np.inf)
+        is_measure = _has_many_values(values[:, used], mean[index] if is_imputed else None)
+        reach = np.where(is_measure, limit * np.sqrt(variance[index]), np.inf)
         is_far |= (np.abs(values - mean[index, None]) > reach[:, None]).any(axis=0)
     if 2 * (count := np.count_nonzero(is_far & used)) > np.count_nonzero(used):
         raise InputError(
@@ -58,8 +64,8 @@ class Expansion:
     scale: Floats
 
     @classmethod
-    def plan(cls, design: Design, names: Sequence[str], numeric: Indices) -> Expansion:
-        """Which terms there are. Their centres and scales are yet to be `learnt`."""
+    def plan(cls, design: Design, names: Sequence[str], numeric: Indices, means: Floats | None) -> Expansion:
+        """Which terms there are. Their centres and scales are yet to be `learnt`. Gaps were filled with any `means`."""
         if not len(numeric):
             raise InputError("degree=2 needs a numeric column; for products of factors, use a formula")
         count = len(numeric) * (len(numeric) + 1) // 2
@@ -68,7 +74,12 @@ class Expansion:
                 f"degree=2 would make {count:,} terms on {design.n_rows:,} rows; the limits are {MOST_PRODUCTS:,} "
                 f"terms and {MOST_ENTRIES:,} entries. Name the ones that matter in a formula"
             )
-        is_squared = np.concatenate([_has_many_values(values) for _, values in _runs(design, numeric)])
+        is_squared = np.concatenate(
+            [
+                _has_many_values(values, None if means is None else means[index])
+                for index, values in _runs(design, numeric)
+            ]
+        )
         return cls(names, numeric, is_squared, np.zeros(len(numeric)), np.ones(len(numeric)))
 
     def learnt(self, design: Design, weights: Floats) -> Expansion:

@@ -57,7 +57,8 @@ class Comparison:
     """The held-out weight over the training weight, in a typical fold."""
 
     def __getitem__(self, method: str) -> Assessment:
-        return self.assessments[method]
+        name = method.replace("-", " ").replace("_", " ")
+        return self.assessments["least squares" if name == "unpenalised" and name not in self.assessments else name]
 
     @property
     def best(self) -> str:

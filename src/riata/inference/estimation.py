@@ -73,7 +73,11 @@ def fit(X: object, y: object, request: Request, options: Options, call: str) -> 
         rows = replace(rows, kept=bound.kept if bound else None, n_jobs=options.n_jobs, progress=options.progress)
         sample = checked_sample(design, rows.outcomes.loss, prepared.names(design), prepared.fit_intercept)
         recipe = Recipe(
-            bool(sample.fit_intercept), options.weights is not None, rows.outcomes.total_weight, sample.null_loss
+            bool(sample.fit_intercept),
+            options.weights is not None,
+            rows.outcomes.total_weight,
+            sample.null_loss,
+            float(sample.n_used),
         )
         schema = Schema.of(prepared, sample, rows.outcomes, call, (), recipe)
         codes = None if given["clusters"] is None else covariance.cluster_codes(given["clusters"], sample.loss.weights)

@@ -83,8 +83,12 @@ class Path(Frozen, Described, Stored):
 
     def plot_criterion(self, names: str | Sequence[str] = "bic", axes: Any = None, **settings: float | None) -> Any:
         """Draws a `criterion`, or several, with its choice, on matplotlib `axes` or new ones; returns them."""
-        curves = {name: self.criterion(name, **settings) for name in ([names] if isinstance(names, str) else names)}
-        choices = {name: self.select(name, **settings) for name in curves}
+        names, plain = [names] if isinstance(names, str) else names, settings | {"weight": None}
+        options = {
+            name: settings if len(names) == 1 or str(name).lower() in ("gic", "ebic") else plain for name in names
+        }
+        curves = {name: self.criterion(name, **own) for name, own in options.items()}
+        choices = {name: self.select(name, **own) for name, own in options.items()}
         labelled = {
             f"{name.upper()}: λ = {model.lam:.3g}, {counted(model.df, 'column')}": (curves[name], model.lam)
             for name, model in choices.items()

@@ -56,7 +56,12 @@ def grouping(model: Model, X: object, given: Mapping[str, Any], threshold: float
         own = problem.sample
         sample = own if own.fit_intercept else Sample(own.design, own.loss, own.names, fit_intercept=True)
         effects = model.coef * sample.deviation
-        clusters = _clusters(sample, effects, threshold)
+        clusters = [each[problem.penalty.movable[each]] for each in _clusters(sample, effects, threshold)]
+        # The dummies of one factor mirror each other, which tells nothing.
+        encoding, origins = model.schema.layout and model.schema.layout.encoding, np.arange(len(effects))
+        for term, span in zip(encoding.terms, encoding.spans, strict=True) if encoding else ():
+            origins[span] = span.start if len(term.factors) == 1 else origins[span]
+        clusters = [each for each in clusters if len(np.unique(origins[each])) > 1]
         names = tuple(tuple(model.feature_names[j] for j in members.tolist()) for members in clusters)
         members = np.concatenate([np.empty(0, np.intp), *clusters])
         with_first = [_correlations(sample, each[:1], each)[0] for each in clusters]

@@ -1,6 +1,6 @@
 """Choosing a model: by cross-validation, a criterion, a constraint or forward steps."""
 
-from riata.selection.constraint import lambda_for_budget, lambda_for_columns, tightened
+from riata.selection.constraint import solve_for_budget, solve_for_columns, tightened
 from riata.selection.criteria import Criterion
 from riata.selection.cross_validation import Search, cross_validate, on_folds
 from riata.selection.degrees import effective_df
@@ -20,8 +20,6 @@ __all__ = [
     "cross_validate",
     "effective_df",
     "is_pairs",
-    "lambda_for_budget",
-    "lambda_for_columns",
     "make_folds",
     "most_at_once",
     "on_folds",
@@ -30,6 +28,8 @@ __all__ = [
     "ridge_on_folds",
     "select_forward",
     "shuffled",
+    "solve_for_budget",
+    "solve_for_columns",
     "summarised",
     "tightened",
 ]

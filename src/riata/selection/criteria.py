@@ -48,8 +48,8 @@ class Criterion:
             raise InputError('"gcv" needs no dispersion')
         if recipe.total_weight <= 3:
             raise InputError(
-                f"criteria take the total weight as the number of rows, and it is only {recipe.total_weight:g}; "
-                "scale the weights so that they count rows"
+                f"criteria need over 3 rows, and there are {recipe.total_weight:g}"
+                + " by their total weight; scale the weights so that they count rows" * recipe.has_weights
             )
         return cls(
             path,
@@ -119,8 +119,13 @@ class Criterion:
         """
         path, recipe = self.path, self.path.schema.recipe
         is_complete = not recipe.is_stepwise or self._n_selected.max() == self._n_candidates
-        if 2 * (1 + len(path.feature_names)) <= self._n and is_complete:
+        if 2 * (1 + len(path.feature_names)) <= self._n_rows and is_complete:
             pilot = -self._counts if recipe.is_stepwise else path.lambdas
+        elif self._can_saturate and self._n_rows < self._n:  # repeating rows makes an exact fit no more telling
+            unweighted = replace(path.schema, recipe=replace(recipe, total_weight=self._n_rows))
+            return replace(
+                self, path=replace(path, schema=unweighted), degrees=self._counts - recipe.fit_intercept
+            )._pilot()
         elif recipe.is_stepwise or recipe.blend < 1:
             pilot = self._profiled + replace(self, name="ebic", weight=1.0)._charge
         else:
@@ -130,7 +135,8 @@ class Criterion:
     def _dispersion_at(self, i: int) -> float:
         """Pearson's estimate, as in `fit_glm`."""
         if self.path.schema.family.is_least_squares:
-            return float(self._deviances[i] / (self._n - self._counts[i]))
+            used_up = self._counts[i] * (self._n / self._n_rows if self._can_saturate else 1)
+            return float(self._deviances[i] / (self._n - used_up))
 
         def job(problem: Problem, batch: Batch) -> float:
             assert self.path._rows is not None
@@ -145,13 +151,23 @@ class Criterion:
 
     def _where_eligible(self, values: Floats) -> Floats:
         """Where selection could fit every row, a model may use at most half of them."""
-        path, can_saturate = self.path, self.path.l1_ratio > 0 and 1 + len(self.path.feature_names) >= self._n
-        is_small: Flags = self._counts <= self._n / 2 if can_saturate else self._counts < self._n
+        path = self.path
+        is_small: Flags = self._counts <= self._n_rows / 2 if self._can_saturate else self._counts < self._n
         return np.where(is_small & (path.converged | ~path.converged.any()) & ~np.isnan(values), values, np.inf)
 
     @property
     def _n(self) -> float:
         return self.path.schema.recipe.total_weight
+
+    @property
+    def _n_rows(self) -> float:
+        """Binomial trials are observations of their own, so a model may fit each of their rows."""
+        recipe = self.path.schema.recipe
+        return min(self._n, recipe.n_used) if recipe.has_weights else self._n
+
+    @property
+    def _can_saturate(self) -> bool:
+        return self.path.l1_ratio > 0 and 1 + len(self.path.feature_names) >= self._n_rows
 
     @lazy
     def _counts(self) -> Floats:

@@ -66,7 +66,7 @@ class Degrees:
             raise InputError(
                 "a corrected fit has degrees of freedom only if its standardised columns share one penalty"
             )
-        is_ridge = problem.sample.family.is_least_squares and (free == free[0]).all()
+        is_ridge = problem.sample.family.is_least_squares and (free == free[0]).all() and self._smoother.is_even
         self._least = self._smoother.ridge_degrees() if is_ridge else np.zeros(len(path))
         self.is_known = np.full(len(path), is_ridge)
 

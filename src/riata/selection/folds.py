@@ -47,6 +47,8 @@ class Plan(NamedTuple):
     repeats: object = 1
     time: object = None
     seed: int = 0
+    is_inner: bool = False
+    """Whether a count may shrink to the groups or times that an outer fold leaves."""
 
     @property
     def leaves_one_out(self) -> bool:
@@ -62,7 +64,7 @@ class Plan(NamedTuple):
 
 def make_folds(plan: Plan, loss: Loss) -> list[Fold]:
     """The folds that hold out some weight. Refuses any whose training rows cannot be fitted."""
-    folds, groups, n_rows = plan.folds, plan.groups, len(loss.y)
+    folds, groups, n_rows, used = plan.folds, plan.groups, len(loss.y), loss.weights > 0
     repeats = checks.whole_number(plan.repeats, "repeats", 1, 1000)
     if plan.leaves_one_out:
         raise InputError('folds="loo" is for fit_cv; here, give a number of folds')
@@ -72,9 +74,13 @@ def make_folds(plan: Plan, loss: Loss) -> list[Fold]:
         raise InputError("time-ordered folds are not shuffled, so they cannot be repeated")
     group_of = None if groups is None else checks.labels(groups, "fold_groups", n_rows)[1]
     if plan.time is not None:
-        made = _in_time_order(checks.whole_number(folds, "folds", 1), _times(plan.time, n_rows), loss.weights > 0)
+        count, times = checks.whole_number(folds, "folds", 1), _times(plan.time, n_rows)
+        count = min(count, max(len(np.unique(times[used])) - 1, 1)) if plan.is_inner else count
+        made = _in_time_order(count, times, used)
     elif isinstance(folds, numbers.Number):
         count, rng = checks.whole_number(folds, "folds", 2), np.random.default_rng(plan.seed)
+        if plan.is_inner:
+            count = min(count, max(int(used.sum()) if group_of is None else len(np.unique(group_of[used])), 2))
         made = [
             replace(fold, repeat=repeat)
             for repeat in range(repeats)

@@ -82,7 +82,7 @@ class Measure:
 
     def _called(self, loss: Loss, means: Floats) -> float:
         assert callable(self.kind)
-        is_weighted = bool(loss.weights.min() < loss.weights.max())
+        is_weighted = self.outcomes.weights is not None or self.outcomes.trials is not None
         try:
             value = self.kind(loss.y.copy(), means, **({"sample_weight": loss.weights.copy()} if is_weighted else {}))
             return float(value)
@@ -92,9 +92,17 @@ class Measure:
 
     def _rises_with_accuracy(self) -> bool:
         """A user's function may be an error or a score, so it is shown good predictions and useless ones."""
-        loss = self.outcomes.loss.rows(self.outcomes.loss.weights.nonzero()[0])
-        useless = np.full(len(loss.y), loss.weights @ loss.y)
-        return self._called(loss, loss.y + (useless - loss.y) / 100) > self._called(loss, useless)
+        loss, rng = self.outcomes.loss.rows(self.outcomes.loss.weights.nonzero()[0]), np.random.default_rng(0)
+        constant = np.full(loss.y.shape, loss.weights @ loss.y)
+        best = self._called(loss, good := loss.y + (constant - loss.y) / 100)
+        for useless in *(rng.permutation(good) for _ in range(3)), constant:
+            if (other := self._called(loss, useless)) < best or other > best:
+                return other < best
+        if np.ptp(loss.y) == 0 and not np.isnan(best):
+            return False
+        raise InputError(
+            f"the measure gives {best:g} for good predictions and {other:g} for useless ones, so it cannot choose"
+        )
 
 
 def _with_offset(loss: Loss, etas: Floats) -> Floats:

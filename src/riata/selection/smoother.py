@@ -54,7 +54,13 @@ class Smoother:
     def is_wide(self, i: int) -> bool:
         """Whether model `i` is quicker in the n × n form."""
         count, n_rows = np.count_nonzero(self.free[i] & (self._ridges > 0)), self._sample.design.n_rows
-        return bool(count > n_rows and self._batch.lambdas[i] > 0)
+        return bool(count > n_rows and self._batch.lambdas[i] > 0 and (self.is_even or count > LARGEST_SIDE))
+
+    @lazy
+    def is_even(self) -> bool:
+        """Whether the ridge weights are alike enough that dividing by them drowns no column in rounding errors."""
+        ridges = self._ridges[self._ridges > 0]
+        return bool(ridges.max(initial=0) <= 1e8 * ridges.min(initial=np.inf))
 
     def curvatures(self, i: int) -> Floats:
         sample = self._sample

@@ -19,6 +19,7 @@ from riata.solve.unpenalised import fit_unpenalised
 
 _NOVEL = 1e-9  # the least share of a column's square that the chosen ones must leave
 _TIE = 1e-9
+_MOST_SKIPPED = 5  # in a row; by then the chosen columns nearly separate by themselves
 _STEPS_AT_ONCE = 32
 _ENTRIES_AT_ONCE = 1 << 22
 
@@ -36,7 +37,7 @@ class Forward:
         self._all = Subproblem(self.problem, np.arange(len(problem.units)))
 
     def solve(self, lambdas: Floats) -> Iterator[Batch]:
-        """The models at 0, −1, −2 and so on. They end early if no column helps, or if the next would separate."""
+        """The models at 0, −1, −2 and so on. A column that would separate is skipped, and they end if none helps."""
         steps = self._exact_steps() if self._sample.family.is_least_squares else self._score_steps()
         for span in spans(len(lambdas), _STEPS_AT_ONCE):
             if not (taken := list(islice(steps, span.stop - span.start))):
@@ -116,12 +117,16 @@ class Forward:
             mean, variance = sample.design.moments(curvatures / curvatures.sum())
             squares = curvatures.sum() * (variance + (mean - sample.centre) ** 2) / sample.scale**2
             explained = self._explained(sub, self._directions(sub, sub.columns.gram(curvatures)), curvatures)
-            entrant = self._best(index, sample.gradients(self._all.index, slopes)[0], squares - explained, squares)
-            if entrant is None:
+            gradients, zero = sample.gradients(self._all.index, slopes)[0], np.zeros(1)
+            for _ in range(_MOST_SKIPPED):
+                if (entrant := self._best(index, gradients, squares - explained, squares)) is None:
+                    return
+                start = Batch(zero, np.append(index, entrant), np.append(point, 0)[None], zero, zero, np.ones(1, bool))
+                if len((found := refitter.refit(start, np.ones((1, len(index) + 1), bool))).points):
+                    break
+                self._is_candidate[entrant], refitter.failure = False, None  # it separates in every larger model too
+            else:
                 return
-            index, zero = np.append(index, entrant), np.zeros(1)
-            start = Batch(zero, index, np.append(point, 0)[None], zero, zero, np.ones(1, bool))
-            if not len((found := refitter.refit(start, np.ones((1, len(index)), bool))).points):
-                return
+            index = start.columns
             point, converged = found.points[0], bool(found.converged[0])
             sub = Subproblem(self.problem, index, replacing=sub)

@@ -57,11 +57,20 @@ class Bound:
     unfilled: Frame | None
     """The predictors with their gaps, if some number was imputed."""
 
-    def refilled(self, weights: Floats) -> tuple[Layout, Any]:
-        """The layout and the matrix as they would be if the imputed values were learnt under these `weights`."""
-        assert self.unfilled is not None
-        fills = Fills.learn(self.unfilled, weights, self.layout.fills)
-        return replace(self.layout, fills=fills), self.layout.encoding.matrix(fills.applied(self.unfilled))
+    @property
+    def depends_on_rows(self) -> bool:
+        """Whether the matrix has imputed means, knots or centres in it."""
+        return self.unfilled is not None or any(factor.has_learnt_numbers for factor in self.layout.encoding.factors)
+
+    def relearnt(self, weights: Floats) -> tuple[Layout, Any]:
+        """The layout and the matrix as they would be if those were learnt under these `weights`."""
+        layout, frame = self.layout, self.frame
+        if self.unfilled is not None:
+            fills = Fills.learn(self.unfilled, weights, layout.fills)
+            layout, frame = replace(layout, fills=fills), fills.applied(self.unfilled)
+        training = replace(frame, number_names=(), numbers=()).rows(weights.nonzero()[0])
+        encoding = replace(layout.encoding, factors=tuple(f.relearnt(training) for f in layout.encoding.factors))
+        return replace(layout, encoding=encoding), encoding.matrix(frame)
 
     def require_complete(self) -> None:
         """The fit is the first to read the plain numbers, so a gap in them shows as its failure."""

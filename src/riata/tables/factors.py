@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import re
 import unicodedata
@@ -80,6 +81,25 @@ class Factor:
     shares: Floats | None = None
     """Each level's share of the training weight."""
 
+    @property
+    def has_learnt_numbers(self) -> bool:
+        return self.levels is None and any(self.state.values())
+
+    def relearnt(self, frame: Frame) -> Factor:
+        """With the knots and centres of these rows, unless they have too few distinct values for that.
+
+        A spline keeps its range, outside which it could not score the held-out rows.
+        """
+        if self.has_learnt_numbers:
+            ranges = {
+                call: {key: value for key, value in state.items() if key in ("lower_bound", "upper_bound")}
+                for call, state in self.state.items()
+            }
+            with contextlib.suppress(InputError):
+                if (factor := Learnt.of(self.expression, frame, None, ranges).factor).width == self.width:
+                    return factor
+        return self
+
     def values(self, frame: Frame, averages_unseen: bool = False) -> Values:
         """A level that the fit never saw gets the code `width`, if it may be averaged. An imputed one always may."""
         text, value = self.expression.text, self.expression.evaluate(frame, copy.deepcopy(self.state))
@@ -108,8 +128,10 @@ class Learnt:
     spans_intercept: bool = True
 
     @classmethod
-    def of(cls, expression: Expression, frame: Frame, weights: Floats | None) -> Learnt:
-        text, state = expression.text, dict[str, Any]()
+    def of(
+        cls, expression: Expression, frame: Frame, weights: Floats | None, known: dict[str, Any] | None = None
+    ) -> Learnt:
+        text, state = expression.text, known or {}
         value = expression.evaluate(frame, state)
         if isinstance(value, np.ndarray) and value.dtype.kind in "UO" and value.ndim == 1:
             value = Labels.of(value)

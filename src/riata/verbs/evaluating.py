@@ -75,7 +75,7 @@ def nested_cv(
     X, y, lambdas, l1_ratio
         As in `fit_cv`.
     inner_folds : int or "loo"
-        The folds that tune the model. They keep to `fold_groups` and `time` too.
+        The folds that tune the model. They keep to `fold_groups` and `time` too, and are fewer if those need it.
     choice : "one_se" or "best"
         Which of the tuned models is judged.
     """
@@ -122,7 +122,9 @@ def _nester(options: FoldOptions, inner_folds: object, choice: object) -> Callab
         raise InputError(f'choice must be "one_se" or "best", not {choice!r}')
     if not (isinstance(inner_folds, str) and inner_folds == "loo"):
         checks.whole_number(inner_folds, "inner_folds", 2)
-    return lambda outer: Nesting(outer, outer._replace(folds=inner_folds, repeats=1), options.measure, choice)
+    return lambda outer: Nesting(
+        outer, outer._replace(folds=inner_folds, repeats=1, is_inner=True), options.measure, choice
+    )
 
 
 def _method_names(methods: Any) -> list[str]:

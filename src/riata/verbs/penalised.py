@@ -66,8 +66,8 @@ def fit(
         if lam is not None:
             return fitting.fit_one(*data.posed(1), mix, value)
         data, sample = selection.tightened(data).posed(100)
-        find = selection.lambda_for_columns if budget is None else selection.lambda_for_budget
-        return fitting.fit_one(data, sample, mix, find(data.problem(sample, mix), value))
+        find = selection.solve_for_columns if budget is None else selection.solve_for_budget
+        return fitting.model_of(data, mix, *find(data.problem(sample, mix), value))
 
     call = call_of(fit, X, y, own | {"l1_ratio": l1_ratio} | options)
     model = run(X, {"y": y}, parsed, call, job, lam=None if lam is None else value)
