@@ -11,7 +11,7 @@ LAYERS = [
     {"checks", "names", "workers", "kernels", "plots", "files"},
     {"conversions", "design", "families", "penalties", "tables"},
     {"solve", "options", "outcomes", "recipe", "z_scores"},
-    {"preparation", "per_column"},
+    {"preparation", "per_column", "pairings"},
     {"inputs"},
     {"results", "estimator"},
     {"fitting", "inference", "training"},
@@ -53,5 +53,6 @@ def test_only_kernels_import_numba():
 def test_the_solver_knows_no_concrete_storage_or_family():
     concrete = ("riata.design.dense", "riata.design.sparse", "riata.design.sketch", "riata.families.")
     assert {module for part, module in imports() if part == "solve" and module.startswith(concrete)} == {
-        "riata.families.Loss"
+        "riata.families.Loss",
+        "riata.families.plain_loss",
     }

@@ -39,7 +39,7 @@ CASES = [
     ({"X": pd.DataFrame(X).assign(day=pd.Timestamp(0))}, "drop="),
     ({"X": sparse.coo_array((30, 10**9))}, "limit"),
     ({"y": np.where(y > 1, "a", "b")}, 'family="binomial"'),
-    ({"y": X}, "one value per row"),
+    ({"y": X, "family": "poisson"}, "one value per row"),
     ({"y": 0 * y, "family": "poisson"}, "all counts in y are zero"),
     ({"y": spoilt(y, 7, -2.0), "family": "poisson"}, "negative.*row 7"),
     ({"y": 0 * y, "family": "binomial"}, "one class only"),

@@ -106,7 +106,7 @@ def test_a_held_out_outlier_leaves_its_folds_model_alone(family, shape, storage,
         for batch in solve(solver, lambdas):
             if solver.problem.sample.loss.weights[0] == 0:
                 seen.append(np.zeros((len(batch.lambdas), shape[1])))
-                seen[-1][:, batch.columns] = solver.problem.in_user_units(batch)[1]
+                seen[-1][:, batch.columns] = solver.problem.in_user_units(batch)[2]
             yield batch
 
     monkeypatch.setattr(Solver, "solve", recording)

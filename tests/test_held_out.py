@@ -166,7 +166,7 @@ def test_predictions_keep_the_places_of_dropped_rows(patients):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"measure": "auc"}, "two classes"),
+        ({"measure": "auc"}, "not for the gaussian family"),
         ({"measure": "rmse"}, "one of"),
         ({"measure": lambda y: 0}, "one number"),
         ({"measure": "auc", "family": "binomial", "folds": 20}, "one class only"),

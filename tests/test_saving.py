@@ -38,8 +38,10 @@ def test_everything_survives(name, file):
             assert_allclose(figures(copy)[key], values, rtol=1e-12)
     loaded.save(file)
     assert file.read_bytes() == content
-    if isinstance(result, riata.GLM):
+    if type(result) is riata.GLM:
         assert_allclose(loaded.with_data(TABLE).residuals(), result.residuals())
+    elif isinstance(result, riata.GLM):
+        assert_allclose(loaded.with_data(TABLE).drop_terms()["aic"], result.drop_terms()["aic"])
 
 
 @pytest.mark.parametrize("version", range(1, archive.VERSION + 1))

@@ -22,14 +22,16 @@ OURS = ["riata", "riata_rows"]
 TIGHTER = [10.0**-k for k in range(8)]
 
 
-def attempts(name: str, folder: Path, task: str, limit: float, factors: list[float]) -> list[dict]:
+def attempts(
+    name: str, folder: Path, task: str, limit: float, factors: list[float], script: str = "contestants.py"
+) -> list[dict]:
     """One contestant's attempts, in a process of its own with the machine's best BLAS kernel."""
     python = HOME / ("adelie" if name.startswith("adelie") else "peers") / "bin/python"
     # adelie computes with Eigen, and its NumPy 1 may need the pinned kernel.
     pins = () if name.startswith("adelie") else ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     env = {k: v for k, v in os.environ.items() if k not in pins}
     env.update(RACE_RSCRIPT=str(HOME / "R/bin/Rscript"), PYTHONDONTWRITEBYTECODE="1")
-    command = [sys.executable if name in OURS else python, HERE / "contestants.py", name, folder, task, limit]
+    command = [sys.executable if name in OURS else python, HERE / script, name, folder, task, limit]
     done = subprocess.run([*map(str, command + factors)], env=env, capture_output=True, text=True)
     if done.returncode > 0:
         print(f"  {name} stopped: {done.stderr.strip().splitlines()[-1][-90:]}", file=sys.stderr)

@@ -4,7 +4,7 @@ from riata import theory
 from riata.conversions import Penalty
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, SeparationError
 from riata.evaluation import Assessment, Comparison, Validation
-from riata.families import NegativeBinomial, Tweedie
+from riata.families import Cox, CustomFamily, Huber, Multinomial, NegativeBinomial, Tweedie
 from riata.inference import GLM, Test
 from riata.results import CV, Curve, Model, Path, Stepwise, Table
 from riata.saving import load
@@ -20,10 +20,14 @@ __all__ = [
     "Certificate",
     "Comparison",
     "ConvergenceWarning",
+    "Cox",
     "Curve",
+    "CustomFamily",
     "Grouping",
+    "Huber",
     "InputError",
     "Model",
+    "Multinomial",
     "NegativeBinomial",
     "Path",
     "Penalty",

@@ -33,6 +33,12 @@ def is_everything(index: Indices, count: int) -> bool:
     return len(index) == count and bool((index[1:] - index[:-1] == 1).all())
 
 
+def tied_ranks(values: Floats, tie: float) -> Array:
+    """From 0, in the shape of `values`. Those within `tie` of each other, as a share of the largest, rank alike."""
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.append(0, np.diff(distinct) > tie * np.abs(distinct).max()).cumsum()[places].reshape(values.shape)
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line, so that a row of one line is not read as two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

@@ -14,19 +14,25 @@ from riata.solve import Batch, Forward, Problem, Refitter, Sample, Solver, Subpr
 
 
 class Estimator:
-    def __init__(self, inputs: Inputs, sample: Sample, l1_ratio: float, *, is_reported: bool = True) -> None:
-        """`inputs` must be `adapted` to the `sample`."""
+    def __init__(
+        self, inputs: Inputs, sample: Sample, l1_ratio: float, *, is_reported: bool = True, has_own_grid: bool = False
+    ) -> None:
+        """`inputs` must be `adapted` to the `sample`. A grid of riata's own may end where the fit saturates."""
         problem = inputs.problem(sample, l1_ratio)
         problem = problem if is_reported else replace(problem, is_reported=False)
         self.inputs, self.l1_ratio = inputs, l1_ratio
         self.solver = Forward(problem) if inputs.is_stepwise else Solver(problem)
+        self.ends_early = has_own_grid and problem.can_saturate
 
     def solve(self, lambdas: Floats, blends: Sequence[float], *, may_stop: bool) -> Iterator[list[Batch]]:
         """A batch for each blend. Relaxed ones `may_stop` at the first λ that has no refit, or else that raises."""
         finisher = Finisher(self.inputs, self.solver.problem, blends)
         for batch in self.solver.solve(lambdas):
+            count = len(batch.lambdas)
+            if self.ends_early and not batch.converged.all():
+                batch = batch.select(slice(batch.converged.argmin()))
             yield (finished := finisher.finish(batch, may_stop=may_stop))
-            if all(len(each.lambdas) < len(batch.lambdas) for each in finished):
+            if all(len(each.lambdas) < count for each in finished):
                 return
 
 

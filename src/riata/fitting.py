@@ -11,12 +11,12 @@ from riata.arrays import Array, Floats, Indices
 from riata.estimator import Estimator, Finisher
 from riata.inputs import Inputs
 from riata.progress import Progress
-from riata.results import Model, Path, Rows, Schema
+from riata.results import Baseline, Model, Path, Rows, Schema
 from riata.solve import Batch, Problem, Sample, Solver, automatic_grid, solve_one
 
 
 def _schema(inputs: Inputs, sample: Sample, aliased: Indices, blend: float) -> Schema:
-    names = tuple(inputs.names[j] for j in aliased.tolist())
+    names = tuple(inputs.names[j] for j in sample.whole_columns(aliased).tolist())
     schema = Schema.of(inputs.prepared, sample, inputs.outcomes, inputs.call, names, inputs.recipe(sample, blend))
     if not inputs.is_learnt:
         return schema
@@ -37,14 +37,21 @@ def fit_one(inputs: Inputs, sample: Sample, l1_ratio: float, lam: float) -> Mode
 def model_of(inputs: Inputs, l1_ratio: float, problem: Problem, batch: Batch, aliased: Indices) -> Model:
     sample, lam = problem.sample, float(batch.lambdas[0])
     (batch,) = Finisher(inputs, problem, inputs.blends).finish(batch, may_stop=False)
-    (intercepts, coefs), coef = problem.in_user_units(batch), np.zeros(len(inputs.names))
-    coef[batch.columns] += coefs[0]  # adding turns −0 into 0
+    (intercept,), index, (values,) = problem.in_user_units(batch)
+    coef, schema = (
+        np.zeros(len(inputs.names) * sample.family.n_outputs),
+        _schema(inputs, sample, aliased, *inputs.blends),
+    )
+    coef[index] += values  # adding turns −0 into 0
     facts = bool(batch.converged[0]), float(batch.kkt[0]), float(_explained(batch.losses, sample)[0])
-    return Model(coef, float(intercepts[0]), lam, l1_ratio, *facts, _schema(inputs, sample, aliased, *inputs.blends))
+    model = Model(*schema.shaped(coef, intercept), lam, l1_ratio, *facts, schema)  # type: ignore[arg-type]
+    if not sample.family.joins_rows:
+        return model
+    return replace(model, _baseline=Baseline.of(inputs.design, inputs.outcomes.loss, coef))
 
 
 def fit_path(inputs: Inputs, l1_ratio: float, grid: int | Floats, progress: Progress) -> Path:
-    estimator = Estimator(*inputs.posed(grid_size(grid)), l1_ratio)
+    estimator = Estimator(*inputs.posed(grid_size(grid)), l1_ratio, has_own_grid=isinstance(grid, int))
     progress.expect(grid_size(grid))
     builder = PathBuilder(estimator, *inputs.blends)
     builder.extend(grid_of(estimator, grid), progress, may_stop=isinstance(grid, int))
@@ -91,9 +98,9 @@ class PathBuilder:
     def extend(self, lambdas: Floats, progress: Progress, *, may_stop: bool = True) -> None:
         (lambdas, places), count = descending(lambdas), 0
         for (batch,) in self._estimator.solve(lambdas, [self._blend], may_stop=may_stop):
-            intercepts, coefs = self._estimator.solver.problem.in_user_units(batch)
+            intercepts, index, coefs = self._estimator.solver.problem.in_user_units(batch)
             facts = batch.lambdas, intercepts, batch.converged, batch.kkt, batch.losses
-            self._parts.append((*_compressed(batch.columns, coefs), *facts))
+            self._parts.append((*_compressed(index, coefs), *facts))
             count += len(batch.lambdas)
             progress.advance(len(batch.lambdas))
         self._places = np.concatenate([self._places, len(self._places) + places[places < count]])
@@ -106,10 +113,13 @@ class PathBuilder:
         )
         lambdas, intercepts, converged, kkt, losses = (fact[places] for fact in facts)
         starts = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
-        coefs = sparse.csr_array((values, indices, starts), shape=(len(places), len(inputs.names)))
+        coefs = sparse.csr_array(
+            (values, indices, starts), shape=(len(places), len(inputs.names) * sample.family.n_outputs)
+        )
         schema, explained = _schema(inputs, sample, solver.aliased, self._blend), _explained(losses, sample)
         coefs = coefs if (np.diff(places) == 1).all() else coefs[places]
         # Only a ridge part, or a dispersion that the deviance does not give, makes the criteria need the rows.
         needs_rows = l1_ratio < 1 or (sample.family.estimates_dispersion and not sample.family.is_least_squares)
+        needs_rows = (needs_rows and sample.family.is_by_row) or sample.family.joins_rows  # for the baseline hazards
         rows = Rows(inputs.matrix, inputs.outcomes, inputs.options.n_jobs, sample.moments) if needs_rows else None
         return Path(lambdas, coefs, intercepts, converged, kkt, explained, l1_ratio, schema, rows)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from riata import checks, families
+from riata import checks, pairings
 from riata.arrays import Array, Floats, Indices, read_only
 from riata.design import Design, Moments, as_design
 from riata.errors import InputError
@@ -17,11 +17,11 @@ from riata.families import Loss
 from riata.lazy import lazy
 from riata.options import PenaltyOptions
 from riata.outcomes import Outcomes
-from riata.penalties import ElasticNet
-from riata.per_column import factors_and_bounds
+from riata.penalties import ElasticNet, Form
+from riata.per_column import factors_and_bounds, group_labels
 from riata.preparation import Prepared
 from riata.recipe import Recipe
-from riata.solve import Problem, Sample, adaptive_weights
+from riata.solve import Problem, Sample, adaptive_weights, sample_of, with_learnt_settings
 from riata.tables import Layout
 from riata.z_scores import Expansion, outliers
 
@@ -42,6 +42,7 @@ class Inputs:
     factors: Floats
     lower: Floats
     upper: Floats
+    form: Form
     blends: tuple[float, ...]
     options: PenaltyOptions
     prepared: Prepared
@@ -60,17 +61,28 @@ class Inputs:
     ) -> Inputs:
         checks.whole_number(options.seed, "seed", 0)
         checks.number(options.tol, "tol", 1e-16, 0.1)
-        names, outcomes = prepared.names(design), _penalised_outcomes(design.n_rows, prepared.per_row, options)
+        names = prepared.names(design)
+        outcomes = Outcomes.check(design.n_rows, pairings.penalised_family(options), prepared.per_row)
         layout, expansion = prepared.layout, _plan_z_scores(design, names, outcomes, prepared, options)
         names = expansion.names() if expansion else names
         factors, lower, upper = factors_and_bounds(options, names, layout.encoding.groups() if layout else {})
         if expansion:
             is_out, (left, right) = np.isinf(factors[expansion.columns]), expansion.pairs
             factors[len(expansion.plain_names) :][is_out[left] | is_out[right]] = np.inf
-        _require_correctable(options, outcomes, lower, upper)
-        penalty = factors, lower, upper, _blends(options, is_search)
+        if options.corrected and any((np.isfinite(bound) & (bound != 0)).any() for bound in (lower, upper)):
+            raise InputError("corrected=True would take coefficients past their bounds; only bounds of 0 go with it")
+        labels = group_labels(options.feature_groups, names, layout.encoding if layout else None)
+        form = pairings.form_of(options, outcomes.loss.family, labels)
+        penalty = factors, lower, upper, form, _blends(options, is_search)
         inputs = cls(design, prepared.matrix, names, outcomes, outcomes, *penalty, options, prepared, call, layout)
-        return replace(inputs, expansion=expansion)._learnt(design) if inputs.uses_z_scores else inputs
+        inputs.require_options()
+        return (replace(inputs, expansion=expansion)._learnt(design) if inputs.uses_z_scores else inputs)._tuned()
+
+    def require_options(self) -> None:
+        pairings.require_options(self.options, self.outcomes.loss.family, self.form, has_bounds=self.has_bounds)
+
+    def require_pairing(self, feature: str) -> None:
+        pairings.require_pairing(feature, self.outcomes.loss.family, self.form)
 
     @lazy
     def loss(self) -> Loss:
@@ -78,7 +90,8 @@ class Inputs:
 
     @property
     def has_bounds(self) -> bool:
-        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        is_given = self.options.lower is not None or self.options.upper is not None
+        return is_given and bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
 
     @property
     def uses_z_scores(self) -> bool:
@@ -89,17 +102,32 @@ class Inputs:
         return self.prepared.bound is not None and self.prepared.bound.depends_on_rows
 
     @property
+    def copies_in_folds(self) -> bool:
+        return self._has_learnt_matrix or self.uses_z_scores
+
+    @property
     def learns_in_folds(self) -> bool:
         """Whether a fold needs more than other weights."""
-        return self._has_learnt_matrix or self.uses_z_scores
+        return self.copies_in_folds or bool(self.outcomes.loss.family.learnt_settings)
 
     def trained_on(self, uses: Array) -> Inputs:
         """These inputs with each row as often as it is used. The others keep their places, with a weight of 0."""
         scored, layout, matrix = self.scored.repeated(uses), self.layout, self.prepared.matrix
         if self.prepared.bound and self._has_learnt_matrix:
             layout, matrix = self.prepared.bound.relearnt(scored.row_weights)
-        design = as_design(matrix, self.design.workers) if self.learns_in_folds else self.design
-        return replace(self, scored=scored, layout=layout, matrix=matrix)._learnt(design)
+        design = as_design(matrix, self.design.workers) if self.copies_in_folds else self.design
+        return replace(self, scored=scored, layout=layout, matrix=matrix)._learnt(design)._tuned()
+
+    def _tuned(self) -> Inputs:
+        """With the family's settings learnt from these rows, if it leaves any open."""
+        if not self.outcomes.loss.family.learnt_settings:
+            return self
+
+        def sample(loss: Loss) -> Sample:
+            return checked_sample(self.design, loss, self.names, self.prepared.fit_intercept)
+
+        family = with_learnt_settings(self.outcomes.loss, self.factors, sample).family
+        return replace(self, outcomes=self.outcomes.under(family), scored=self.scored.under(family))
 
     def _learnt(self, design: Design) -> Inputs:
         """From the plain columns in `design` and `matrix`, and the rows that are `scored`."""
@@ -139,7 +167,7 @@ class Inputs:
 
     def problem(self, sample: Sample, l1_ratio: float) -> Problem:
         if l1_ratio not in self._penalties:
-            self._penalties[l1_ratio] = ElasticNet.mix(l1_ratio, self.factors, self.lower, self.upper)
+            self._penalties[l1_ratio] = self.form.penalty(l1_ratio, self.factors, self.lower, self.upper)
         penalty, options = self._penalties[l1_ratio], self.options
         return Problem.pose(sample, penalty, options.standardize, options.standardize_response, float(options.tol))
 
@@ -147,7 +175,7 @@ class Inputs:
         options = self.options
         is_plain = type(options.penalty_factor) is float and options.penalty_factor == 1 and not options.adaptive
         return Recipe(
-            fit_intercept=bool(sample.fit_intercept),
+            fit_intercept=bool(sample.is_centred),
             has_weights=options.weights is not None,
             total_weight=self.outcomes.total_weight,
             null_loss=sample.null_loss,
@@ -158,10 +186,12 @@ class Inputs:
             lower=None if options.lower is None else read_only(self.lower),
             upper=None if options.upper is None else read_only(self.upper),
             z_limit=None if options.z_limit is None else float(options.z_limit),
+            has_strata=options.strata is not None,
             is_corrected=bool(options.corrected),
             is_adaptive=bool(options.adaptive),
             is_stepwise=self.is_stepwise,
             blend=blend,
+            form=self.form,
         )
 
 
@@ -197,17 +227,6 @@ def _plan_z_scores(
     return Expansion.plan(design, names, _numeric_columns(design, layout), means)
 
 
-def _require_correctable(options: PenaltyOptions, outcomes: Outcomes, lower: Floats, upper: Floats) -> None:
-    if not options.corrected:
-        return
-    if not outcomes.loss.family.is_least_squares:
-        raise InputError(f"corrected=True is for the gaussian family, not {outcomes.loss.family.name}; try relax=True")
-    if options.relax:
-        raise InputError("corrected and relax both undo shrinkage, so choose one")
-    if any((np.isfinite(bound) & (bound != 0)).any() for bound in (lower, upper)):
-        raise InputError("corrected=True would take coefficients past their bounds; only bounds of 0 go with it")
-
-
 def _blends(options: PenaltyOptions, is_search: bool) -> tuple[float, ...]:
     if options.blend is None:
         return (1.0,) if not options.relax else SEARCHED_BLENDS if is_search else (0.0,)
@@ -223,8 +242,8 @@ def checked_sample(
     design: Design, loss: Loss, names: Sequence[str], fit_intercept: bool, moments: Moments | None = None
 ) -> Sample:
     """All rows, standardised. This is the first pass over X, so it also checks X."""
-    sample = Sample(design, loss, names, fit_intercept, moments)
-    size = np.abs(sample.mean) + sample.deviation
+    sample = sample_of(design, loss, names, fit_intercept, moments)
+    size = np.abs(sample.plain.mean) + sample.plain.deviation
     if not size.max(initial=0) <= checks.LARGEST / design.n_rows or not loss.weights.all():
         design.require_usable(names)
     if (tiny := (size > 0) & (size < checks.SMALLEST)).any():
@@ -245,20 +264,3 @@ def grid(lambdas: object) -> int | Floats:
     if not 0 < len(values) <= MOST_LAMBDAS:
         raise InputError(f"lambdas must have from 1 to {MOST_LAMBDAS:,} values, not {len(values):,}")
     return values
-
-
-def _penalised_outcomes(n_rows: int, per_row: Mapping[str, Any], options: PenaltyOptions) -> Outcomes:
-    family = families.resolve(options.family, options.link)
-    if not family.suits_a_penalty:
-        reason = (
-            "its shape must be given, as in NegativeBinomial(2)"
-            if family.learnt_settings
-            else "its loss is not convex for all coefficients"
-        )
-        raise InputError(
-            f"{family.title} with the {family.link} link cannot be penalised: {reason}. "
-            "fit_glm fits it without a penalty"
-        )
-    if options.standardize_response and not family.is_least_squares:
-        raise InputError(f"standardize_response is for the gaussian family, not {family.name}")
-    return Outcomes.check(n_rows, family, *(per_row[key] for key in ("y", "weights", "offset", "exposure")))

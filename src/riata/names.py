@@ -53,3 +53,10 @@ def column_names(given: object, count: int) -> Sequence[str]:
             f"feature_names repeats {listing([name for name, uses in Counter(names).items() if uses > 1])}"
         )
     return names
+
+
+def are_names(value: object) -> bool:
+    """Whether a list names columns. As labels of rows, texts that all differ would be of no use."""
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+        return False
+    return len(value) <= 2 or len(set(value)) == len(value)

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 from riata import checks
 from riata.errors import InputError
 from riata.families import Family
+from riata.names import are_names
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 PerColumn = ArrayLike | Mapping[str, float] | Mapping[int, float]
 
-_PER_ROW = ("y", "weights", "offset", "exposure", "clusters", "folds", "fold_groups", "time", "split")
+_PER_ROW = ("y", "weights", "offset", "exposure", "strata", "clusters", "folds", "fold_groups", "time", "split")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +27,9 @@ class Options:
     """Shared options
     --------------
     family : str or family object
-        The distribution of y: "gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson", "gamma",
-        `Tweedie(power)` or `NegativeBinomial(shape)`. Only `fit_glm` estimates the shape, for "negative_binomial".
+        The loss: "gaussian", "binomial", "poisson", "quasibinomial", "quasipoisson", "negative_binomial", "gamma",
+        "multinomial", "cox" or "huber". For their settings, give `NegativeBinomial(shape)`, `Tweedie(power)`,
+        `Multinomial(grouped)`, `Cox(ties)` or `Huber(threshold)`; for your own loss, a `CustomFamily`.
     link : str, optional
         By default "identity" for the Gaussian family, "logit" for the binomial ones, and else "log". The binomial
         ones also take "probit" and "cloglog". `fit_glm` takes further pairs, with "inverse" and "sqrt" too.
@@ -44,6 +46,8 @@ class Options:
         Added to the linear predictor.
     exposure : array or name, optional
         An offset of its logarithm, for a family with the log link.
+    strata : array or name, optional
+        A label for each row. In a Cox model, each label has its own baseline hazard.
     fit_intercept : bool
         Whether to fit an intercept, which is never penalised.
     feature_names : sequence of str, optional
@@ -64,6 +68,7 @@ class Options:
     weights: ArrayLike | None = None
     offset: ArrayLike | None = None
     exposure: ArrayLike | None = None
+    strata: ArrayLike | None = None
     fit_intercept: bool = True
     feature_names: Sequence[str] | None = None
     n_jobs: int | None = None
@@ -93,7 +98,17 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class PenaltyOptions(Options):
-    """penalty_factor : number, array, or dict by column name or position
+    """penalty : "elastic_net", "mcp" or "scad"
+        The last two level off, so that large coefficients are not shrunk. They are not convex: the result is the
+        stationary point that the path from the largest λ leads to. `l1_ratio` below 1 adds a ridge part.
+    concavity : float, optional
+        The multiple of λ at which they have levelled off: 3 for "mcp" and 3.7 for "scad" by default.
+    feature_groups : array, dict by column name or position, or "terms"
+        A label for each column; those with the same label are selected together. A column that a dict leaves out is
+        alone. "terms" groups the columns of each factor, spline or interaction in a table.
+    lasso_share : float
+        With groups, the share of the penalty that selects single coefficients inside them: the sparse-group lasso.
+    penalty_factor : number, array, or dict by column name or position
         Multiplies each column's penalty, as given. 0 leaves a column unpenalised, and infinity excludes it. The name
         of a table's column, or of a term, stands for all the columns that it makes.
     lower, upper : number, array, or dict by column name or position
@@ -122,6 +137,10 @@ class PenaltyOptions(Options):
         Seeds every random choice, such as the folds.
     """
 
+    penalty: str = "elastic_net"
+    concavity: float | None = None
+    feature_groups: ArrayLike | Mapping[Any, Any] | None = None
+    lasso_share: float = 0.0
     penalty_factor: PerColumn | None = 1.0
     lower: PerColumn | None = None
     upper: PerColumn | None = None
@@ -149,8 +168,8 @@ class FoldOptions(PenaltyOptions):
     time : array or name, optional
         A number or date for each row. Each fold then holds out a period, and trains on all that came before it.
     measure : str or function
-        What is judged on held-out rows: "deviance", "mse", "mae", "misclassification", "auc", or a function of y and
-        the predicted means (and `sample_weight`, if there are weights), such as one of scikit-learn's metrics.
+        What is judged on held-out rows: "deviance", "mse", "mae", "misclassification", "auc", "concordance", or a
+        function of y and the predicted means (and `sample_weight`, if there are weights), as in `sklearn.metrics`.
     """
 
     folds: Any = 10
@@ -180,11 +199,9 @@ def call_text(verb: str, X: str, y: object, options: Mapping[str, Any]) -> str:
 
     def text(name: str, value: Any) -> str:
         is_short = (
-            isinstance(value, list | tuple | dict)
-            and len(value) <= 100
-            and (name not in _PER_ROW or (all(isinstance(item, str) for item in value) and len(value) <= 2))
+            isinstance(value, list | tuple | dict) and len(value) <= 100 and (name not in _PER_ROW or are_names(value))
         )
-        if isinstance(value, Family):
+        if isinstance(value, Family) and value.name != "custom":
             return f"riata.{value!r}"
         value = value.item() if isinstance(value, np.generic) else value
         return repr(value) if is_short or isinstance(value, str | int | float) else name

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from riata import checks
 from riata.arrays import Array, Floats
 from riata.errors import InputError
-from riata.families import Family, Loss
+from riata.families import Family, Loss, ObservedLoss
+
+ROLES = ("weights", "offset", "exposure", "strata")
 
 
 @dataclass(frozen=True)
@@ -23,11 +27,13 @@ class Outcomes:
     """What the loss's weights, which include the trials, were divided by."""
 
     @classmethod
-    def check(
-        cls, n_rows: int, family: Family, y: object, weights: object, offset: object, exposure: object
-    ) -> Outcomes:
+    def check(cls, n_rows: int, family: Family, given: Mapping[str, Any]) -> Outcomes:
+        """`given` holds y and any of the `ROLES`."""
+        y, weights, offset, exposure, strata = map(given.get, ("y", *ROLES))
         if n_rows == 0:
             raise InputError("X has no rows")
+        if exposure is not None and family.joins_rows:
+            raise InputError("a Cox model's times are its exposure; for rows that enter late, give a start in y")
         if exposure is not None and family.link != "log":
             raise InputError(
                 f'exposure needs a log link, as family="poisson" has; for {family.name}, use offset or weights'
@@ -35,9 +41,12 @@ class Outcomes:
         values = checks.array(y, "y")
         if values.ndim and len(values) != n_rows:
             raise InputError(f"y has {len(values):,} rows, but X has {n_rows:,}")
-        response, trials, classes = family.encode(values)
-        given = None if weights is None else checks.non_negative(weights, "weights", n_rows)
-        shares = np.ones(n_rows) if given is None else given.copy()
+        encoded = family.encode(values)
+        (response, trials, classes, *_), family = encoded, encoded.family or family
+        if family.is_stacked and offset is not None:
+            raise InputError("an offset needs one linear predictor for each row; make it an unpenalised column")
+        own = None if weights is None else checks.non_negative(weights, "weights", n_rows)
+        shares = np.ones(n_rows) if own is None else own.copy()
         if trials is not None:
             shares *= trials
         shift = total_offset(n_rows, offset, exposure)
@@ -52,9 +61,9 @@ class Outcomes:
         if 0 < max(response.max(), -response.min()) < checks.SMALLEST:
             raise InputError(f"y is smaller than the limit of {checks.SMALLEST:g}; rescale it")
         shares /= total
-        loss = Loss(family, response, family.constants(response), shares, shift)
+        loss = family.loss(encoded, shares, shift, strata)
         family.check_estimable(loss)
-        return cls(loss, classes, given, trials, total)
+        return cls(loss, classes, own, trials, total)
 
     @property
     def row_weights(self) -> Floats:
@@ -63,10 +72,15 @@ class Outcomes:
 
     @property
     def solver_loss(self) -> Loss:
-        """Least squares takes its offset off y."""
-        loss = self.loss
-        is_shifted = loss.family.is_least_squares and loss.offset is not None
-        return replace(loss, y=loss.y - loss.offset, offset=None) if is_shifted else loss  # type: ignore[operator]
+        """Least squares takes its offset off y, no setting is left to learn, and curvatures are the observed ones."""
+        loss, family = self.loss, self.loss.family.settled()
+        if family.is_least_squares:
+            return loss if loss.offset is None else replace(loss, y=loss.y - loss.offset, offset=None)
+        return ObservedLoss(family, loss.y, loss.constants, loss.weights, loss.offset) if family.is_by_row else loss
+
+    def under(self, family: Family) -> Outcomes:
+        """With other settings of the same family."""
+        return replace(self, loss=replace(self.loss, family=family))
 
     def repeated(self, uses: Array) -> Outcomes:
         """With each row as often as it is used, which may be never."""

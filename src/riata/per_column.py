@@ -1,19 +1,19 @@
-"""The options that have a value for each column: penalty factors and bounds."""
+"""The options that have a value for each column: penalty factors, bounds and groups."""
 
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from riata import checks
-from riata.arrays import Floats
+from riata.arrays import Floats, Indices
 from riata.errors import InputError, listing
 from riata.names import NumberedNames
 from riata.options import PenaltyOptions
-from riata.tables.encoding import names_of
+from riata.tables.encoding import Encoding, names_of
 
 
 def free_terms(options: PenaltyOptions, lam: float | None) -> Callable[[Any], bool]:
@@ -54,14 +54,7 @@ def _per_column(
     if given is None:
         return values
     if isinstance(given, Mapping):
-        find = (
-            names.index if isinstance(names, NumberedNames) else {name: j for j, name in enumerate(names)}.__getitem__
-        )
-        for key, value in given.items():
-            try:
-                position = range(len(names))[key] if isinstance(key, int | np.integer) else groups.get(key) or find(key)
-            except (LookupError, ValueError):
-                raise InputError(f"{option} names {key!r}, but the columns are {listing(names)}") from None
+        for key, position, value in _entries(given, option, names, groups):
             values[position] = checks.number(value, f"{option} for {key!r}", -np.inf, np.inf)
         return values
     numbers = checks.real(checks.array(given, option), option)
@@ -74,3 +67,41 @@ def _per_column(
     if np.isnan(values).any():
         raise InputError(f"{option} is NaN for column {names[int(np.isnan(values).argmax())]!r}")
     return values
+
+
+def group_labels(given: object, names: Sequence[str], encoding: Encoding | None) -> Indices | None:
+    """Each column's group, numbered from 0."""
+    if given is None:
+        return None
+    labels = np.arange(len(names))
+    if isinstance(given, str):
+        if given != "terms" or encoding is None:
+            raise InputError(f'feature_groups must be a label for each column or, for a table, "terms"; not {given!r}')
+        for span in encoding.spans:
+            labels[span] = span.start
+    elif isinstance(given, Mapping):
+        codes = checks.labels(np.array(list(given.values()), object), "feature_groups")[1]
+        entries = _entries(given, "feature_groups", names, encoding.groups() if encoding else {})
+        for (_, position, _), code in zip(entries, codes, strict=True):
+            labels[position] = len(names) + code
+    elif (values := checks.array(given, "feature_groups")).shape == labels.shape:
+        return checks.labels(values, "feature_groups")[1]
+    else:
+        raise InputError(
+            f"feature_groups must have a label for each of the {len(names):,} columns, but its shape is {values.shape}"
+            + '; for a table, "terms" or a dict by name is easier' * (encoding is not None)
+        )
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _entries(
+    given: Mapping[Any, Any], option: str, names: Sequence[str], groups: Mapping[str, list[int]]
+) -> Iterator[tuple[Any, int | list[int], Any]]:
+    """Each key of a dict, the columns that it names, and its value."""
+    find = names.index if isinstance(names, NumberedNames) else {name: j for j, name in enumerate(names)}.__getitem__
+    for key, value in given.items():
+        try:
+            position = range(len(names))[key] if isinstance(key, int | np.integer) else groups.get(key) or find(key)
+        except (LookupError, ValueError):
+            raise InputError(f"{option} names {key!r}, but the columns are {listing(names)}") from None
+        yield key, position, value

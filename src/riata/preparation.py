@@ -15,6 +15,7 @@ from riata.design import Design, as_design
 from riata.errors import InputError, counting_rows, listing
 from riata.names import column_names
 from riata.options import Options
+from riata.outcomes import ROLES
 from riata.tables import Bound, Layout, Reading, Source
 from riata.workers import Workers, available_cores
 
@@ -40,7 +41,7 @@ class Prepared:
         is_free: Callable[[Any], bool] | None,
     ) -> Prepared:
         """`given` holds y, and the verb's own options that have a value for each row."""
-        given = {**given, "weights": options.weights, "offset": options.offset, "exposure": options.exposure}
+        given = {**given, **{role: getattr(options, role) for role in ROLES}}
         tables.require_aligned({"X": X, **given})
         if isinstance(X, str) or (isinstance(given["y"], str) and " ~ " in given["y"]):
             raise InputError('the data comes first, and a formula goes by name: (table, formula="y ~ a + b")')

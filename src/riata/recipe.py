@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from riata.arrays import Floats
-from riata.penalties import ElasticNet
+from riata.penalties import ElasticNet, Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +26,13 @@ class Recipe:
     lower: Floats | None = None
     upper: Floats | None = None
     z_limit: float | None = None
+    has_strata: bool = False
     is_corrected: bool = False
     is_adaptive: bool = False
     is_stepwise: bool = False
     blend: float = 1.0
     """The penalised solution's share in a relaxed fit. The rest is the refit without a penalty."""
+    form: Form = field(default_factory=Form)
 
     @property
     def is_refitted(self) -> bool:
@@ -38,14 +40,12 @@ class Recipe:
 
     def penalty(self, l1_ratio: float, count: int) -> ElasticNet:
         pairs = (self.factors, 1.0), (self.lower, -np.inf), (self.upper, np.inf)
-        return ElasticNet.mix(l1_ratio, *(np.full(count, usual) if given is None else given for given, usual in pairs))
+        return self.form.penalty(
+            l1_ratio, *(np.full(count, usual) if given is None else given for given, usual in pairs)
+        )
 
     def name(self, l1_ratio: float) -> str:
         if self.is_stepwise:
             return "forward selection"
         words = ["relaxed"] * (self.blend < 1) + ["corrected"] * self.is_corrected + ["adaptive"] * self.is_adaptive
-        return " ".join([*words, penalty_name(l1_ratio), *[f"(blend {self.blend:g})"] * (0 < self.blend < 1)])
-
-
-def penalty_name(l1_ratio: float) -> str:
-    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, f"elastic net (l1_ratio {l1_ratio:g})")
+        return " ".join([*words, self.form.name(l1_ratio), *[f"(blend {self.blend:g})"] * (0 < self.blend < 1)])

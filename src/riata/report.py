@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from riata.errors import InputError, listing
 from riata.files import File, replacing
 from riata.inference import GLM, summary
@@ -80,10 +82,13 @@ Section = tuple[str, list[str]]
 def _data(schema: Schema, origin: Origin | None) -> str:
     facts, layout = {"File": origin.data} if origin else {}, schema.layout
     facts["Rows"] = " ".join([f"{schema.n_rows:,} used.", *schema.on_rows])
-    facts["Family"] = f"{schema.family.title}, with the {schema.family.link} link"
+    settings = "".join(f", {name} {value:.4g}" for name, value in schema.family.settings.items())
+    facts["Family"] = f"{schema.family.title}, with the {schema.family.link} link{settings}"
     if layout and layout.responses:
         facts["Response"] = ", ".join(response.text for response in layout.responses)
-    if schema.classes is not None:
+    if schema.classes is not None and schema.outputs:
+        facts["Classes"] = listing(schema.classes.tolist(), 20)
+    elif schema.classes is not None:
         facts["Event"] = "{1!r}, against {0!r}".format(*schema.classes.tolist())
     variables = [*layout.encoding.numbers, *layout.encoding.variables] if layout else schema.input_names
     facts["Predictors"] = f"{len(variables):,}: {listing(variables, 20)}" if len(variables) else "none"
@@ -144,7 +149,7 @@ def _of_model(model: Model, choice: list[str], cautions: Sequence[str] = ()) -> 
         f"The model has {model.df:,} of {counted(count, 'column')}, and explains {model.deviance_ratio:.1%} of the "
         "deviance on the training rows."
     )
-    height = 1.4 + 0.26 * min(max(model.df, 3), 30)
+    height = 1.4 + 0.26 * min(max(int(np.count_nonzero(model.coef)), 3), 30)
     yield (
         "Coefficients",
         [
@@ -163,14 +168,16 @@ def _of_model(model: Model, choice: list[str], cautions: Sequence[str] = ()) -> 
 
 
 def _of_glm(glm: GLM) -> Iterator[Section]:
-    found, height = glm.summary(_MOST_ROWS), 1.4 + 0.26 * min(max(len(glm.coef), 3), 30)
+    found, height = glm.summary(_MOST_ROWS), 1.4 + 0.26 * min(max(len(glm.terms) - 1, 3), 30)
     yield "The fit", [_bullets(["No penalty was used, and no column was selected.", *found.facts])]
     yield (
         "Coefficients",
         [found.shown._repr_html_(), _figure(glm.plot_coefficients, "Estimates with their 95% limits.", height)],
     )
     try:
-        picture = _figure(glm.plot, "Four views of the residuals.", 7.5, panels=(2, 2))
+        picture = (
+            _figure(glm.plot, "Four views of the residuals.", 7.5, panels=(2, 2)) if glm.schema.family.is_by_row else ""
+        )
     except InputError as reason:
         picture = _paragraph(f"There is no plot of the residuals: {reason}.")
     yield "Diagnoses", [_bullets(found.findings), picture]

@@ -18,13 +18,13 @@ from riata.inputs import checked_sample, without_outliers
 from riata.outcomes import Outcomes
 from riata.preparation import run_on
 from riata.results import Model, Rows, Schema
-from riata.solve import Batch, Problem, Subproblem
+from riata.solve import Batch, Problem, StackedSample, Subproblem
 
 Result = TypeVar("Result")
 
 
 def rows_of(schema: Schema, X: object, given: Mapping[str, Any]) -> Rows:
-    """Reads rows as the fit read its own. `given` holds y, the weights, the offset and the exposure."""
+    """Reads rows as the fit read its own. `given` holds y and the `outcomes.ROLES`."""
     tables.require_aligned({"X": X, **given})
     kept, recipe = None, schema.recipe
     with np.errstate(all="ignore"):
@@ -37,6 +37,7 @@ def rows_of(schema: Schema, X: object, given: Mapping[str, Any]) -> Rows:
             ("weights", recipe.has_weights),
             ("offset", schema.has_offset),
             ("exposure", schema.has_exposure),
+            ("strata", recipe.has_strata),
         ):
             if needed != (given[name] is not None):
                 raise InputError(f"the fit had {name}=, so give that too" if needed else f"the fit had no {name}=")
@@ -45,9 +46,9 @@ def rows_of(schema: Schema, X: object, given: Mapping[str, Any]) -> Rows:
             schema.require_width(design.n_columns)
             design.require_usable(schema.input_names)
             y = _in_the_fits_classes(schema, given["y"])
-            outcomes = Outcomes.check(
-                design.n_rows, schema.family, y, *map(given.get, ("weights", "offset", "exposure"))
-            )
+            outcomes = Outcomes.check(design.n_rows, schema.family, {**given, "y": y})
+        if (count := outcomes.loss.family.n_outputs) != schema.family.n_outputs:
+            raise InputError(f"y has {count} classes or responses, and the fit had {schema.family.n_outputs}")
         if recipe.z_limit is not None:
             outcomes = without_outliers(outcomes, design, schema.layout, recipe.z_limit)[0]
         return Rows(schema.expansion.matrix(design) if schema.expansion else X, outcomes)
@@ -78,15 +79,22 @@ def on_rows(rows: Rows, model: Model, job: Callable[[Problem], Result], *, are_o
 
 
 def _reproduces(problem: Problem, model: Model, total_weight: float) -> bool:
-    recipe, used = model.schema.recipe, model.coef.nonzero()[0]
-    batch = as_batch(problem, np.array([model.lam]), np.array([model.intercept]), sparse.csr_array(model.coef[None]))
+    recipe, used = model.schema.recipe, model.used
+    batch = batch_of(problem, model, model.lam)
     loss = Subproblem(problem, batch.columns).evaluate(batch.points).losses[0]
     return (
         math.isclose(total_weight, recipe.total_weight, rel_tol=1e-9)
         and math.isclose(problem.sample.null_loss, recipe.null_loss, rel_tol=1e-6)
-        and np.allclose(problem.sample.deviation[used], model.schema.feature_scales[used], rtol=1e-6, atol=0)
+        and np.allclose(problem.sample.plain.deviation[used], model.schema.feature_scales[used], rtol=1e-6, atol=0)
         and abs(loss - recipe.null_loss * (1 - model.deviance_ratio)) <= 1e-6 * recipe.null_loss
     )
+
+
+def batch_of(problem: Problem, model: Model, lam: float) -> Batch:
+    coefs, intercept = model.coef.ravel(), model.intercept
+    if isinstance(sample := problem.sample, StackedSample):
+        coefs, intercept = sample.stacked(model.coef, intercept), 0.0
+    return as_batch(problem, np.array([lam]), np.array([intercept]), sparse.csr_array(coefs[None]))
 
 
 def as_batch(problem: Problem, lambdas: Floats, intercepts: Floats, coefs: sparse.csr_array) -> Batch:
@@ -96,5 +104,6 @@ def as_batch(problem: Problem, lambdas: Floats, intercepts: Floats, coefs: spars
     index = is_used.nonzero()[0]
     values = (coefs if is_used.all() else coefs[:, index]).toarray()
     levels, unknown = intercepts - sample.y_shift + values @ sample.centre[index], np.full(len(lambdas), np.nan)
+    levels *= sample.fit_intercept or not sample.is_centred
     points = np.column_stack([levels, values * sample.scale[index]])
     return Batch(lambdas, index, points, unknown, unknown, np.ones(len(lambdas), bool))

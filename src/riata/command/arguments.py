@@ -11,11 +11,12 @@ from riata.evaluation import METHODS
 from riata.families import BY_NAME
 from riata.families.links import LINKS
 from riata.inference.covariance import KINDS
+from riata.penalties import CONCAVITIES
 from riata.selection.measures import MEASURES
 from riata.tables import POLICIES
 
 _TABLES = "a CSV, TSV, Parquet or xlsx file"
-_IMPLIED = "default: poisson with an exposure, binomial for a two-valued target, else gaussian"
+_IMPLIED = "default: poisson with an exposure, binomial or multinomial for a target of labels, else gaussian"
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
@@ -52,6 +53,7 @@ def _add_fit(verbs: Any) -> Any:
         "error and the selected coefficients.",
         "examples/diabetes.csv --target y --out model.riata --report report.html",
         "genes.parquet --target tumour --unpenalised age sex --drop patient",
+        "trial.csv --family cox --target days --target died --strata site --group-terms",
     )
     model = _add_search_options(verb, loo=True)
     model.add_argument(
@@ -62,6 +64,10 @@ def _add_fit(verbs: Any) -> Any:
         metavar="R",
         help="1 is the lasso (default), 0 is ridge; several are compared",
     )
+    model.add_argument(
+        "--penalty", choices=list(CONCAVITIES), help="in place of the lasso, so large effects are not shrunk"
+    )
+    model.add_argument("--concavity", type=float, help="default: 3 for mcp, and 3.7 for scad")
     model.add_argument("--relax", action="store_true", help="tune a blend with the unpenalised refit of the selection")
     model.add_argument("--corrected", action="store_true", help="undo a gaussian elastic net's double shrinkage")
     model.add_argument("--adaptive", action="store_true", help="penalise less the columns that ridge finds large")
@@ -100,8 +106,23 @@ def _add_search_options(verb: Any, *, loo: bool) -> Any:
         "data", type=Path, metavar="DATA", help=f"{_TABLES}; svmlight (.svm, .svmlight, .libsvm); or .npy"
     )
     model = _add_column_options(verb)
+    model.add_argument("--threshold", type=float, help="the huber family's (default: estimated)")
+    model.add_argument("--grouped", action="store_true", help="a multinomial column enters for all classes together")
+    model.add_argument("--group-terms", action="store_true", help="a factor or a spline enters or leaves whole")
     model.add_argument(
-        "--family", choices=[name for name, family in BY_NAME.items() if family.suits_a_penalty], help=_IMPLIED
+        "--group",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="columns that enter together; repeat it for each group",
+    )
+    model.add_argument(
+        "--lasso-share",
+        type=float,
+        default=0.0,
+        metavar="S",
+        help="also select inside groups, with this share of the penalty",
     )
     model.add_argument("--unpenalised", "--unpenalized", **_NAMES, help="columns that are always in the model")
     model.add_argument(
@@ -141,13 +162,6 @@ def _add_glm(verbs: Any) -> Any:
     )
     verb.add_argument("data", type=Path, metavar="DATA", help=_TABLES)
     model = _add_column_options(verb)
-    model.add_argument(
-        "--family", choices=[*BY_NAME, "tweedie"], metavar="F", help=f"{', '.join(BY_NAME)} or tweedie; {_IMPLIED}"
-    )
-    model.add_argument("--power", type=float, help="the tweedie family's, from 1 to 3")
-    model.add_argument(
-        "--link", choices=list(LINKS), metavar="L", help=f"{', '.join(LINKS)}; default: the family's usual one"
-    )
     model.add_argument("--firth", action="store_true", help="Firth's fit, which is finite under separation")
     model.add_argument("--covariance", choices=KINDS, default="model", help="all but the first are robust")
     model.add_argument("--clusters", metavar="COLUMN", help="rows with the same value here may be dependent")
@@ -164,7 +178,8 @@ def _add_predict(verbs: Any) -> Any:
         "predict",
         "predict from a saved model",
         "Writes a CSV row for each row of DATA, reading it a part at a time. Columns are\n"
-        "matched by name. A binomial model gives the later label's probability, and the class.",
+        "matched by name. A binomial model gives the later label's probability, and the class.\n"
+        "Several classes or responses get a column each.",
         "model.riata new.csv --id patient --out predictions.csv",
     )
     verb.add_argument("model", type=Path, metavar="MODEL", help="a file written by --out or by save()")
@@ -184,6 +199,8 @@ def _add_predict(verbs: Any) -> Any:
     )
     verb.add_argument("--exposure", metavar="COLUMN", help="default: the column that the fit used")
     verb.add_argument("--offset", metavar="COLUMN", help="default: the column that the fit used")
+    verb.add_argument("--strata", metavar="COLUMN", help="default: the column that the fit used")
+    verb.add_argument("--times", type=float, nargs="+", metavar="T", help="add a cox model's survival at these times")
     verb.add_argument("--json", action="store_true", help="write a JSON object on each line, in place of CSV")
     return verb
 
@@ -194,7 +211,9 @@ def _add_column_options(verb: Any) -> Any:
     response.add_argument(
         "--target",
         metavar="COLUMN",
-        help="the column to predict from all others; for .npy, its number or a second .npy file",
+        action="append",
+        help="the column to predict from all others; for .npy, its number or a second .npy file. "
+        "Repeat it for several responses, or for cox: any start, the time, then the event",
     )
     response.add_argument("--formula", help='the response and the terms, as in "y ~ a * b + log(c)"')
     columns.add_argument("--drop", **_NAMES, help="columns that are not predictors")
@@ -202,10 +221,20 @@ def _add_column_options(verb: Any) -> Any:
     columns.add_argument("--weights", metavar="COLUMN", help="each row's weight")
     columns.add_argument("--exposure", metavar="COLUMN", help="the time or size that a count is proportional to")
     columns.add_argument("--offset", metavar="COLUMN", help="added to the linear predictor")
+    columns.add_argument("--strata", metavar="COLUMN", help="for cox, each value has its own baseline hazard")
     columns.add_argument(
         "--missing", choices=POLICIES, default="error", help="drop rows with gaps, or impute the predictors"
     )
     model = verb.add_argument_group("model")
+    model.add_argument(
+        "--family", choices=[*BY_NAME, "tweedie"], metavar="F", help=f"{', '.join(BY_NAME)} or tweedie; {_IMPLIED}"
+    )
+    model.add_argument(
+        "--link", choices=list(LINKS), metavar="L", help=f"{', '.join(LINKS)}; default: the family's usual one"
+    )
+    model.add_argument("--power", type=float, help="the tweedie family's, from 1 to 3")
+    model.add_argument("--shape", type=float, help="the negative_binomial family's (default: estimated)")
+    model.add_argument("--ties", choices=["efron", "breslow"], help="the cox family's (default: efron)")
     model.add_argument("--jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
     return model
 

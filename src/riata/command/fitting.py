@@ -17,31 +17,38 @@ from riata import report
 from riata.command import formats, reading
 from riata.command.cells import Kind
 from riata.command.output import as_json, describe_comparison, describe_cv, describe_glm, in_command_terms
-from riata.errors import InputError
+from riata.errors import InputError, listing
 from riata.names import NumberedNames
 from riata.tables import Labels, Source, table_of
 from riata.tables.formula import Formula
 from riata.workers import Workers
 
 _ROLES: dict[str, Kind] = {
-    "target": "any",
     "weights": "numbers",
     "exposure": "numbers",
     "offset": "numbers",
+    "strata": "labels",
     "clusters": "labels",
     "fold_groups": "labels",
     "time": "labels",
+}
+_SETTINGS: dict[str, Any] = {
+    "power": riata.Tweedie,
+    "shape": riata.NegativeBinomial,
+    "ties": riata.Cox,
+    "threshold": riata.Huber,
+    "grouped": riata.Multinomial,
 }
 
 
 def fit(options: Namespace) -> str:
     X, shared, note = _data(options)
-    own = {name: getattr(options, name) for name in ("l1_ratio", "relax", "corrected", "adaptive")}
-    cv = riata.fit_cv(X, **shared, **_search_options(options), **own)
+    own = {name: getattr(options, name) for name in ("l1_ratio", "relax", "corrected", "adaptive", "concavity")}
+    cv = riata.fit_cv(X, **shared, **_search_options(options), **own, penalty=options.penalty or "elastic_net")
     saved = {"one-se": cv.one_se, "best": cv.best, "cv": cv}[options.save]
     if options.save == "best" and options.out:
         note += "The saved model is the one with the least error.\n"
-    return _finish(options, cv, saved, note, lambda: describe_cv(cv, options.target))
+    return _finish(options, cv, saved, note, lambda: describe_cv(cv, _one_or_all(options.target)))
 
 
 def compare(options: Namespace) -> str:
@@ -52,19 +59,21 @@ def compare(options: Namespace) -> str:
 
 
 def _search_options(options: Namespace) -> dict[str, Any]:
-    names = "folds", "fold_groups", "repeats", "time", "measure", "seed", "degree", "z_limit"
+    names = "folds", "fold_groups", "repeats", "time", "measure", "seed", "degree", "z_limit", "lasso_share"
+    if options.group and options.group_terms:
+        raise InputError("give --group or --group-terms, not both; a factor that --group names enters whole")
+    groups = {name: number for number, names in enumerate(options.group) for name in names}
+    if len(groups) < sum(map(len, options.group)):
+        raise InputError("--group names a column twice, and groups cannot overlap")
     return {name: getattr(options, name) for name in names} | {
-        "penalty_factor": dict.fromkeys(options.unpenalised, 0) or None
+        "penalty_factor": dict.fromkeys(options.unpenalised, 0) or None,
+        "feature_groups": "terms" if options.group_terms else groups or None,
     }
 
 
 def glm(options: Namespace) -> str:
-    if (options.family == "tweedie") != (options.power is not None):
-        raise InputError("--family tweedie and --power go together, as in --family tweedie --power 1.5")
     X, shared, note = _data(options)
-    if options.power is not None:
-        shared["family"] = riata.Tweedie(options.power)
-    own = {name: getattr(options, name) for name in ("link", "firth", "covariance", "clusters", "weight_kind")}
+    own = {name: getattr(options, name) for name in ("firth", "covariance", "clusters", "weight_kind")}
     fitted = riata.fit_glm(X, **shared, **own)
     return _finish(options, fitted, fitted, note, lambda: describe_glm(fitted))
 
@@ -89,6 +98,8 @@ def _remembering(options: Namespace, result: Any) -> Any:
 
 def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
     """X, the options that the verbs share, and a note on the family if it was implied."""
+    if options.family == "tweedie" and options.power is None:
+        raise InputError("--family tweedie and --power go together, as in --family tweedie --power 1.5")
     reading.require_file(options.data)
     if options.data.suffix.lower() in reading.SVMLIGHT:
         X, y = reading.read_svmlight(options.data)
@@ -97,26 +108,38 @@ def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
     elif reading.is_matrix(options.data):
         X, y = _from_array(options)
     else:
-        X, y = _from_table(options), options.target
-    names = "formula", "weights", "exposure", "offset", "missing", "drop", "categorical"
+        X, y = _from_table(options), _one_or_all(options.target)
+    names = "formula", "link", "weights", "exposure", "offset", "strata", "missing", "drop", "categorical"
     shared = {name: getattr(options, name) for name in names} | {"y": y, "n_jobs": options.jobs}
-    if options.exposure and not options.family:
-        return X, shared | {"family": "poisson"}, "There is an exposure, so the family is poisson.\n"
-    if options.family or (reason := _reason_for_binomial(X, y, options.formula)) is None:
-        return X, shared | {"family": options.family or "gaussian"}, ""
-    return X, shared | {"family": "binomial"}, f"{reason}, so the family is binomial.\n"
+    name, reason = (options.family, "") if options.family else _implied_family(X, y, options)
+    return X, shared | {"family": _with_settings(name, options)}, f"{reason}, so the family is {name}.\n" * bool(reason)
+
+
+def _with_settings(name: str, options: Namespace) -> Any:
+    family = name
+    for option, kind in _SETTINGS.items():
+        if (value := getattr(options, option, None)) is not None and value is not False:
+            if kind.name != name:
+                raise InputError(f"--family {kind.name} and --{option} go together")
+            family = kind(value)
+    return family
+
+
+def _one_or_all(names: list[str] | None) -> Any:
+    return names[0] if names and len(names) == 1 else names
 
 
 def _from_array(options: Namespace) -> tuple[Any, Any]:
-    X, y = reading.read_array(options.data), options.target
+    X, targets = reading.read_array(options.data), options.target
     if X.ndim != 2:
         raise InputError(f"{options.data} must have rows and columns, but its shape is {X.shape}")
     names = NumberedNames(X.shape[1])
-    if y is not None and y.lower().endswith(".npy"):
-        y = reading.read_array(Path(y))
-    elif y is not None and re.fullmatch(r"-?\d+", y) and -len(names) <= int(y) < len(names):
-        y = names[int(y)]
-    return table_of(X, names), y
+    if targets and len(targets) == 1 and targets[0].lower().endswith(".npy"):
+        return table_of(X, names), reading.read_array(Path(targets[0]))
+    named = targets and [
+        names[int(y)] if re.fullmatch(r"-?\d+", y) and -len(names) <= int(y) < len(names) else y for y in targets
+    ]
+    return table_of(X, names), _one_or_all(named)
 
 
 def _from_table(options: Namespace) -> Any:
@@ -127,6 +150,11 @@ def _from_table(options: Namespace) -> Any:
         def spelled(name: str, option: str) -> str:
             return header.names[header.place(name, "--" + option.replace("_", "-"))]
 
+        if options.target:
+            options.target = [spelled(name, "target") for name in options.target]
+            if len(set(options.target)) < len(options.target):
+                raise InputError("--target names a column twice")
+            kinds |= dict.fromkeys(options.target, "any" if len(options.target) == 1 else "numbers")
         for option, kind in _ROLES.items():
             if (name := getattr(options, option, None)) is not None:
                 setattr(options, option, name := spelled(name, option))
@@ -135,6 +163,7 @@ def _from_table(options: Namespace) -> Any:
         options.categorical = [spelled(name, "categorical") for name in options.categorical]
         if options.formula is None:
             options.unpenalised = [spelled(name, "unpenalised") for name in getattr(options, "unpenalised", [])]
+            options.group = [[spelled(name, "group") for name in names] for names in getattr(options, "group", [])]
         taken = {*dropped, *kinds, *sheet.index_names}
         free = [name for name in header.names if name and name not in taken]
         wanted = {
@@ -156,7 +185,7 @@ def _from_table(options: Namespace) -> Any:
 def _predictors(options: Namespace, header: reading.Header, free: list[str]) -> list[str]:
     if options.formula is None:
         if not free:
-            raise InputError(f"{options.data} has no column beside {options.target!r} to predict it from")
+            raise InputError(f"{options.data} has no column beside {listing(options.target)} to predict it from")
         return free
     responses = Formula.parse(options.formula, free).responses
     taken = {header.names[header.place(name, "--formula")] for response in responses for name in response.variables}
@@ -167,20 +196,35 @@ def _predictors(options: Namespace, header: reading.Header, free: list[str]) -> 
     return names
 
 
-def _reason_for_binomial(X: Any, y: Any, formula: str | None) -> str | None:
-    name, values = "The target", y
-    if formula is not None and isinstance(X, pandas.DataFrame):
-        responses = Formula.parse(formula, X.columns.tolist()).responses
-        if len(responses) != 1:
-            return "The response is successes and failures" if len(responses) == 2 else None
-        with np.errstate(all="ignore"):
-            values = responses[0].evaluate(Source(X).read(responses[0].variables, (), (), Workers()), {})
-        name, values = repr(responses[0].text), getattr(values, "labels", values)
+def _implied_family(X: Any, y: Any, options: Namespace) -> tuple[str, str]:
+    """Its name, and the reason unless it is the usual one."""
+    if options.exposure:
+        return "poisson", "There is an exposure"
+    if options.strata:
+        return "cox", "There are strata"
+    name, values, count = "The target", y, len(y) if isinstance(y, list) else np.shape(y)[1] if np.ndim(y) == 2 else 1
+    if options.formula is not None and isinstance(X, pandas.DataFrame):
+        responses = Formula.parse(options.formula, X.columns.tolist()).responses
+        for response in responses[-1:]:
+            with np.errstate(all="ignore"):
+                values = response.evaluate(Source(X).read(response.variables, (), (), Workers()), {})
+            name, values = repr(response.text), getattr(values, "labels", values)
+        # A last column of 0 and 1 could as well mark events.
+        if (count := len(responses)) == 2 and options.verb == "glm" and not np.isin(values, (0, 1)).all():
+            return "binomial", "The response is successes and failures"
     elif isinstance(y, str) and y in X:
         name, values = repr(y), X[y]
+    if count > 1:
+        raise InputError(
+            "the response has several columns, so give --family: binomial for successes and failures, cox for times "
+            "and events, or gaussian for several responses"
+        )
     if isinstance(values, Labels):
-        count = len(values.levels)
+        count, is_text = len(values.levels), True
     else:
         column = values if isinstance(values, pandas.Series) else pandas.Series(np.ravel(values))
-        count = column.nunique() if column.iloc[:1000].nunique() <= 2 else 0
-    return f"{name} has two values" if count == 2 else None
+        is_text = column.dtype.kind not in "biufmM"
+        count = column.nunique() if is_text or column.iloc[:1000].nunique() <= 2 else 0
+    if count == 2:
+        return "binomial", f"{name} has two values"
+    return ("multinomial", f"{name} has {count:,} labels") if is_text and count > 2 else ("gaussian", "")

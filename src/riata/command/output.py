@@ -9,19 +9,23 @@ from typing import Any
 
 import riata
 from riata.errors import with_rows
+from riata.inference import JointGLM
 from riata.results import Schema
 
 _SPELLINGS = (
     (r"\b(drop|categorical)=\[('(?:[^'\\]|\\.)*')\]", r"--\1 \2"),
     (r'\b(family=)"(\w+)"(\s+or\s+)"(\w+)"', r'\1"\2"\3\4'),
-    (r'\b(missing|unseen|family|covariance|measure|folds)="(\w+)"', r"--\1 \2"),
+    (r'\b(missing|unseen|family|covariance|measure|folds|penalty)="(\w+)"', r"--\1 \2"),
     (r'\bweight_kind="(\w+)"', r"--weight-kind \1"),
     (r"\bfamily=riata\.Tweedie\(([\d.]+)\)", r"--family tweedie --power \1"),
-    (r"\b(firth|relax|corrected)=True", r"--\1"),
+    (r"\b(firth|relax|corrected|adaptive)=True", r"--\1"),
     (r"\bdegree=", "--degree "),
     (r"\bz_limit=", "--z-limit "),
-    (r"\b(drop|exposure|offset|clusters)=(?=\s|$)", r"--\1"),
+    (r"\b(drop|exposure|offset|clusters|strata)=(?=\s|$)", r"--\1"),
     (r"(?<=with )fit_cv\b|(?<=; )fit_cv\b", "riata fit"),
+    (r"\bfeature_groups names\b", "--group names"),
+    (r"\bfeature_groups\b", "--group or --group-terms"),
+    (r"\blasso_share\b", "--lasso-share"),
     (r"\bpenalty_factor names\b", "--unpenalised names"),
 )
 
@@ -52,10 +56,16 @@ def as_json(value: Any, indent: int | None = None) -> str:
 
 def _of_schema(schema: Schema) -> dict[str, Any]:
     classes = None if schema.classes is None else schema.classes.tolist()
-    return {"family": schema.family.name, "classes": classes, "rows": schema.n_rows, "dropped_rows": schema.n_dropped}
+    return {
+        "family": schema.family.name,
+        **schema.family.settings,
+        "classes": classes,
+        "rows": schema.n_rows,
+        "dropped_rows": schema.n_dropped,
+    }
 
 
-def describe_cv(cv: riata.CV, target: str | None) -> dict[str, Any]:
+def describe_cv(cv: riata.CV, target: object) -> dict[str, Any]:
     def choice(index: int) -> dict[str, Any]:
         model = cv.path[index]
         return {
@@ -63,7 +73,9 @@ def describe_cv(cv: riata.CV, target: str | None) -> dict[str, Any]:
             "error": float(cv.mean[index]),
             "se": float(cv.se[index]),
             "converged": model.converged,
-            "intercept": model.intercept,
+            "intercept": dict(zip(model.outputs, model.intercept.tolist(), strict=True))
+            if model.outputs
+            else model.intercept,
             "coefficients": model.selected,
         }
 
@@ -97,5 +109,6 @@ def describe_glm(glm: riata.GLM) -> dict[str, Any]:
         **_of_schema(glm.schema),
         **{name: getattr(glm, name) for name in figures},
         "terms": {term: {name: values[j] for name, values in columns.items()} for j, term in enumerate(glm.terms)},
+        **({"concordance": glm.concordance} if isinstance(glm, JointGLM) and not glm.outputs else {}),
         "diagnoses": list(map(in_command_terms, summary.findings)),
     }

@@ -74,7 +74,17 @@ def predict(options: Namespace) -> None:
 
 def _predictions(model: riata.Model, rows: Any, options: Namespace) -> dict[str, list[Any]]:
     given = {"offset": options.offset, "exposure": options.exposure, "unseen": options.unseen}
-    found = {"prediction": model.predict(rows, **given).tolist()}
+    means = model.predict(rows, **given).T.tolist()
+    found = {f"prediction_{name}": values for name, values in zip(model.outputs, means, strict=False)} or {
+        "prediction": means
+    }
+    if options.times:
+        curves = model.survival(
+            rows, options.times, strata=options.strata, offset=options.offset, unseen=options.unseen
+        )
+        found |= {
+            f"survival_{time:.15g}": values for time, values in zip(options.times, curves.T.tolist(), strict=True)
+        }
     if model.classes is not None:
         found["class"] = model.predict(rows, kind="class", **given).tolist()
     if isinstance(model, riata.GLM) and options.interval is not None:
@@ -90,6 +100,8 @@ def _from_table(model: riata.Model, options: Namespace) -> Iterator[Batch]:
     for role in "offset", "exposure":
         if (name := getattr(options, role) or roles.get(role)) is not None:
             kinds.setdefault(name, "numbers")
+    if options.times and (name := options.strata or roles.get("strata")) is not None:
+        kinds[name] = "labels"
     with formats.opened(options.data, options) as sheet:
         header, done = reading.Header(sheet.header), 0
         places, ids = (
@@ -118,13 +130,15 @@ def _from_matrix(model: riata.Model, options: Namespace) -> Iterator[Batch]:
         if model.schema.layout is not None or not isinstance(model.schema.input_names, NumberedNames):
             raise InputError("the model's columns have names, so it cannot predict from a svmlight file")
         X = reading.read_svmlight(options.data)[0]
-        X.resize((X.shape[0], len(model.coef)))  # a later column was 0 in every training row, so it has no effect
+        X.resize(
+            (X.shape[0], len(model.schema.input_names))
+        )  # a later column was 0 in every training row, so it has no effect
         yield X, {}
         return
     X, layout = reading.read_array(options.data), model.schema.layout
     if X.ndim != 2:
         raise InputError(f"{options.data} must have rows and columns, but its shape is {X.shape}")
-    is_positional = layout is None or (layout.takes_arrays and X.shape[1] == len(model.coef))
+    is_positional = layout is None or (layout.takes_arrays and X.shape[1] == len(model.schema.input_names))
     for rows in spans(len(X), _BATCH_CELLS // max(X.shape[1], 1)):
         yield X[rows] if is_positional else table_of(X[rows], NumberedNames(X.shape[1])), {}
 

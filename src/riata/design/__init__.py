@@ -10,10 +10,11 @@ from riata.design.columns import Block, Columns
 from riata.design.dense import DenseDesign
 from riata.design.moments import Moments
 from riata.design.sparse import SparseDesign
+from riata.design.stacked import StackedColumns
 from riata.errors import InputError
 from riata.workers import Workers
 
-__all__ = ["MOST_COLUMNS", "Block", "Columns", "Design", "Moments", "Scan", "as_design"]
+__all__ = ["MOST_COLUMNS", "Block", "Columns", "Design", "Moments", "Scan", "StackedColumns", "as_design"]
 
 MOST_ROWS = 2**31 - 1
 MOST_COLUMNS = 100_000_000

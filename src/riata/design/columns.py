@@ -204,11 +204,11 @@ class Columns:
 
     def times(self, points: Floats) -> Floats:
         products = self.workers.map(lambda rows: self.read(rows).times(points), self.parts())
-        return products[0] if len(products) == 1 else np.hstack(products)
+        return products[0] if len(products) == 1 else np.concatenate(products, axis=-1)
 
     def transposed_times(self, residuals: Floats) -> Floats:
         def part(rows: slice) -> Floats:
-            return self.read(rows).transposed_times(residuals[:, rows])
+            return self.read(rows).transposed_times(residuals[..., rows])
 
         return self.workers.sum(part, self.parts(), 8 * len(residuals) * self.width)
 
@@ -222,6 +222,17 @@ class Columns:
         height = self.width if slots is None else len(slots)
         parts = self.parts(min(height, 1 + self.n_rows // 2, 2048))  # deep enough to be worth adding up
         return self.workers.sum(part, parts, 8 * height * self.width)
+
+    def sandwich(self, multiply: Callable[[Floats], Floats]) -> Floats:
+        """Zᵀ·M·Z, given what `multiply` does to each row of its argument. A few columns are made dense at a time."""
+        array = self.whole.dense_form() if self.whole else None
+
+        def part(span: slice) -> Floats:
+            chosen = np.eye(span.stop - span.start, self.width, span.start)
+            return self.transposed_times(multiply(self.times(chosen) if array is None else array[span]))
+
+        product = np.vstack(self.workers.map(part, spans(self.width, max(BLOCK_ENTRIES // self.n_rows, 8))))
+        return (product + product.T) / 2
 
     def squared_lengths(self, matrix: Floats) -> Floats:
         """‖matrix·z‖² for each row z."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from riata.results.model import BRIEF_ROWS
 from riata.results.schema import padded
 from riata.results.table import number
 from riata.results.text import Frozen, spread
-from riata.selection import Fold, Measure, Search, on_folds, shuffled
+from riata.selection import Fold, Measure, Search, on_folds, shuffled, suited_measures
 
 PARTS = ("train", "validation", "test")
 
@@ -48,19 +49,19 @@ class Validation(Frozen):
 
     def zero_columns(self, position: int) -> tuple[str, ...]:
         """The columns that `path[position]` leaves out."""
-        return tuple(self.path.feature_names[j] for j in np.flatnonzero(self.path[position].coef == 0).tolist())
+        return tuple(self.path.feature_names[j] for j in _unused(self.path[position]).tolist())
 
     def table(self, rows: int | None = None) -> Table:
         """A row for each λ, or for the chosen one and about `rows` others."""
         path, shown = self.path, np.union1d(spread(len(self.path), rows), self.curve.index_min)
         sizes, names, most = abs(path.coefs[shown]), path.feature_names, 30 if rows is None else 4
-        zeros = [np.flatnonzero(path[i].coef == 0) for i in shown.tolist()]
+        zeros = [_unused(path[i]) for i in shown.tolist()]
         columns = {
             "lambda": path.lambdas[shown],
             "training": self.training[shown],
             "validation": self.curve.mean[shown],
             "sum_abs": sizes.sum(axis=1),
-            "sum_abs_per_std": sizes @ path.schema.feature_scales,
+            "sum_abs_per_std": sizes @ path.schema.feature_scales.repeat(path.schema.family.n_outputs),
             "zero": np.array(
                 [
                     ", ".join(names[j] for j in z[:most].tolist()) + f" and {len(z) - most:,} more" * (len(z) > most)
@@ -84,7 +85,7 @@ class Validation(Frozen):
         )
         scores = ", ".join(f"{name} {number(value, 4)}" for name, value in self.scores.items())
         parts = [
-            "\n".join([schema.title(model.l1_ratio), f"Rows: {sizes}.", *schema.on_rows]),
+            "\n".join([schema.title(model.l1_ratio), f"Rows: {sizes}.", *schema.notes]),
             repr(self.table(rows and rows // 2)),
             f"On the test rows: {scores}.",
             f"The chosen model, at lambda {model.lam:.4g}:\n{model.coefficient_table(rows)}",
@@ -93,6 +94,10 @@ class Validation(Frozen):
 
     def __repr__(self) -> str:
         return str(self.summary(BRIEF_ROWS))
+
+
+def _unused(model: Model) -> Indices:
+    return np.delete(np.arange(len(model.coef)), model.used)
 
 
 def are_shares(split: object) -> bool:
@@ -114,11 +119,17 @@ def validate(inputs: Inputs, split: object, groups: object, search: Search, prog
     fitted = final.outcomes.loss.weights.nonzero()[0]
     training = [
         measure.scores(fitted, linear_predictors(final, cv.path, fitted, span))
-        for span in spans(len(cv.path), (1 << 23) // len(fitted))
+        for span in spans(len(cv.path), (1 << 23) // (len(fitted) * loss.family.n_outputs))
     ]
     bound, labels = inputs.prepared.bound, np.array(PARTS)[codes]
     labels = padded(labels, bound.kept, bound.n_given) if bound else labels
-    return Validation(cv.path, cv.curve, np.concatenate(training), _test_scores(final, cv.best, test, measure), labels)
+    return Validation(
+        cv.path,
+        cv.curve,
+        np.concatenate(training),
+        _test_scores(final, cv.best, Fold("test", test, train), measure),
+        labels,
+    )
 
 
 def _parts(split: object, groups: object, loss: Loss, seed: int) -> Indices:
@@ -144,16 +155,16 @@ def _parts(split: object, groups: object, loss: Loss, seed: int) -> Indices:
     return codes if group_of is None else codes[group_of]
 
 
-def _test_scores(inputs: Inputs, model: Model, rows: Indices, chosen: Measure) -> dict[str, float]:
-    outcomes, etas = chosen.outcomes, linear_predictors(inputs, model, rows)
-    kinds = ["deviance", "mse", "mae", *["misclassification", "auc"] * (outcomes.classes is not None)]
-    scores = {
-        kind: float(Measure.of(kind, outcomes).scores(rows, etas)[0])
-        for kind in kinds[outcomes.loss.family.is_least_squares :]
-    }
-    if callable(chosen.kind):
-        scores[chosen.name] = float(chosen.scores(rows, etas)[0])
-    y, weights = outcomes.loss.y[rows], outcomes.loss.weights[rows]
-    mean = np.average(y, weights=weights)
-    variance = mean * (1 - mean) if outcomes.trials is not None else np.average((y - mean) ** 2, weights=weights)
-    return {"r2": float(1 - scores["mse"] / variance) if np.ptp(y) or outcomes.trials is not None else np.nan, **scores}
+def _test_scores(inputs: Inputs, model: Model, test: Fold, chosen: Measure) -> dict[str, float]:
+    outcomes, family = chosen.outcomes, chosen.outcomes.loss.family
+    measures = {kind: Measure.of(kind, outcomes) for kind in suited_measures(outcomes)[family.is_quadratic :]}
+    measures |= {chosen.name: chosen} if callable(chosen.kind) else {}
+    predict = partial(linear_predictors, inputs, model)
+    scores = {name: float(measure.on_fold(test, predict)[0][0]) for name, measure in measures.items()}
+    if "mse" not in scores:
+        return scores
+    y, weights = np.atleast_2d(family.targets(outcomes.loss.y[test.test])), outcomes.loss.weights[test.test]
+    mean = np.average(y, axis=1, weights=weights, keepdims=True)
+    spreads = mean * (1 - mean) if outcomes.trials is not None else np.average((y - mean) ** 2, 1, weights)
+    varies = np.ptp(y, axis=1).any() or outcomes.trials is not None
+    return {"r2": float(1 - scores["mse"] / spreads.sum()) if varies else np.nan, **scores}

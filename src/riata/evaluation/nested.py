@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +77,9 @@ METHODS: Mapping[str, Method] = {
 }
 
 
+_FEATURES = {"relaxed lasso": "relax=True", "forward selection": "forward selection", "adaptive lasso": "adaptive=True"}
+
+
 class _Outcome(NamedTuple):
     score: float
     means: Floats
@@ -89,9 +93,17 @@ def assess(inputs: Inputs, method: Method, nesting: Nesting, progress: Progress)
 
 def compare(inputs: Inputs, names: Sequence[str], nesting: Nesting, progress: Progress) -> Comparison:
     folds, weights = make_folds(nesting.outer, inputs.scored.loss), inputs.scored.loss.weights
-    assessments, skipped = {}, {}
+    assessments, skipped = dict[str, Assessment](), {}
     for name in names:
         label = "least squares" if name == "unpenalised" and inputs.loss.family.is_least_squares else name
+        try:
+            if name in _FEATURES:
+                inputs.require_pairing(_FEATURES[name])
+        except InputError as reason:
+            if name == names[-1] and not assessments:
+                raise
+            skipped[label] = str(reason)
+            continue
         try:
             assessments[label] = _assess(inputs, METHODS[name], nesting, folds, progress)
         except (InputError, SeparationError) as reason:
@@ -115,10 +127,10 @@ def _assess(inputs: Inputs, method: Method, nesting: Nesting, folds: list[Fold],
             model = method(training := inputs.trained_on(fold.uses(weights)), nesting)
         except InputError as error:
             raise InputError(f"without the outer fold {fold.name}, {error}") from None
-        etas = linear_predictors(training, model, fold.test)
+        (score,), etas = measure.on_fold(fold, partial(linear_predictors, training, model))
         progress.advance(1)
         facts = model.lam, model.l1_ratio, model.blend, model.df
-        return _Outcome(measure.scores(fold.test, etas)[0], measure.means(fold.test, etas), facts, model.converged)
+        return _Outcome(score, measure.means(fold.test, etas), facts, model.converged)
 
     progress.expect(len(folds))
     found = inputs.design.workers.map(without, folds, most_at_once(inputs, reads_rows=True))
@@ -128,7 +140,7 @@ def _assess(inputs: Inputs, method: Method, nesting: Nesting, folds: list[Fold],
         zip(("lambda", "l1_ratio", "blend", "columns"), np.array([each.model for each in found]).T, strict=True)
     )
     table = Table("fold", [fold.name for fold in folds], {"score": scores, "share": shares / shares.sum(), **choices})
-    predictions, bound = out_of_fold(folds, [each.means for each in found], len(weights))[:, 0], inputs.prepared.bound
+    predictions, bound = out_of_fold(folds, [each.means for each in found], len(weights))[..., 0], inputs.prepared.bound
     predictions = padded(predictions, bound.kept, bound.n_given) if bound else predictions
     inner = "leave-one-out" if nesting.inner.leaves_one_out else f"{nesting.inner.folds} inner folds"
     choice = "the least error" if nesting.choice == "best" else "the one-standard-error rule"

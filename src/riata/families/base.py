@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,11 +17,15 @@ from riata.errors import InputError, listing
 from riata.families.links import LINKS, Link
 from riata.kernels import losses
 
+_FLATTEST = 1e-3  # of the expected curvature, which keeps Newton steps finite
+
 
 class Response(NamedTuple):
     y: Floats
     trials: Floats | None = None  # multiplies the weights
     classes: Array | None = None
+    family: Family | None = None  # if y has told more about it
+    spans: Floats | None = None  # for times to an event, the starts and the stops
 
 
 class Derivatives(NamedTuple):
@@ -41,6 +46,16 @@ class Family(ABC):
     estimates_dispersion: ClassVar[bool] = False
     allows_firth: ClassVar[bool] = False
     is_discrete: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True
+    """Whether the loss comes from a model of the noise, as criteria and standard errors assume."""
+    has_intercept: ClassVar[bool] = True
+    joins_rows: ClassVar[bool] = False
+    """Whether the loss is no sum over the rows. Its `Loss` then has a `hessian_map`."""
+    is_stacked: ClassVar[bool] = False
+    """Whether each row has a linear predictor for each of `n_outputs`."""
+    sees_only_differences: ClassVar[bool] = False
+    """Whether adding the same number to a row's linear predictors changes nothing."""
+    n_outputs = 1
 
     def __post_init__(self) -> None:
         if self.link not in self.links:
@@ -49,6 +64,25 @@ class Family(ABC):
     @property
     def title(self) -> str:
         return self.name.capitalize()
+
+    @property
+    def settings(self) -> dict[str, float | None]:
+        """Those that can be learnt."""
+        return {}
+
+    @property
+    def is_by_row(self) -> bool:
+        """Whether the Hessian in the linear predictors is diagonal."""
+        return not (self.joins_rows or self.is_stacked)
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        """The axis of the outputs in an array's shape, if there is one."""
+        return (self.n_outputs,) * self.is_stacked
+
+    @property
+    def groups_outputs(self) -> bool:
+        return False
 
     @property
     def link_function(self) -> Link:
@@ -70,12 +104,16 @@ class Family(ABC):
 
     @property
     def suits_a_penalty(self) -> bool:
-        """Whether the loss is convex and finite for every η, and has no setting left to learn."""
-        return not self.is_bounded and not self.learnt_settings
+        """Whether the loss is convex and finite for every η."""
+        return not self.is_bounded
 
     @property
     def is_least_squares(self) -> bool:
         return False
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.is_least_squares
 
     @property
     def has_constant_curvature(self) -> bool:
@@ -90,13 +128,34 @@ class Family(ABC):
     def encode(self, y: object) -> Response:
         """Checks the user's y, and turns it into numbers."""
 
-    @abstractmethod
+    def loss(self, response: Response, weights: Floats, offset: Floats | None, strata: object = None) -> Loss:
+        if strata is not None:
+            raise InputError(f"strata is for the cox family; for {self.name}, make it an unpenalised factor")
+        return Loss(self, response.y, self.constants(response.y), weights, offset)
+
     def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """Half the unit deviance, its derivative in η, and its expected second derivative."""
+        raise NotImplementedError
 
-    @abstractmethod
+    def curvature_excess(self, eta: Floats) -> Any:
+        """The second derivative less the expected one, per unit of the first. It is 0 under a canonical link."""
+        return 0.0
+
+    def row_deviances(self, loss: Loss, etas: Floats) -> Floats:
+        """Model × row. `etas` includes the offset."""
+        return 2 * np.maximum(self.row_losses(loss.y, loss.constants, etas)[0], 0)
+
+    def means(self, etas: Floats, axis: int) -> Floats:
+        """Any outputs lie along `axis`."""
+        return self.link_function.mean(etas)
+
+    def targets(self, y: Floats) -> Floats:
+        """What the `means` predict, with the rows last."""
+        return y
+
     def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
         """The log density of each y at a mean equal to it. It is NaN for a family that has no density."""
+        return np.full(len(y), np.nan)
 
     def likelihood_dispersion(self, y: Floats, precisions: Any, repeats: Floats, deviance: float) -> float:
         """The estimate of the dispersion at which the likelihood is reported."""
@@ -119,6 +178,10 @@ class Family(ABC):
         """The family whose learnt settings are best at `eta`, which includes the offset. It is this one if settled."""
         return self
 
+    def settled(self) -> Family:
+        """The family with its learnt settings as if they had been given."""
+        return replace(self, is_learnt=False) if self.learnt_settings else self  # type: ignore[call-arg]
+
     def constants(self, y: Floats) -> Floats:
         """One number per row that `row_losses` would otherwise recompute."""
         return y
@@ -139,7 +202,15 @@ class Family(ABC):
     def null_intercept(self, loss: Loss) -> float:
         """The best intercept when there are no columns."""
         level = float(self.link_function.of(loss.weights @ loss.y))
-        return level if loss.offset is None else _best_shift(loss, loss.offset[loss.weights > 0], level)
+        return level if loss.offset is None else best_shift(loss, loss.offset[loss.weights > 0], level)
+
+    def null_intercepts(self, loss: Loss) -> Floats:
+        """The same for each output."""
+        return np.array([self.null_intercept(loss)])
+
+    def falls_for_ever(self, loss: Loss, ranks: Floats) -> bool:
+        """Whether the loss has no minimum along a direction of the linear predictors, which has these `ranks`."""
+        return False
 
     def derivatives(self, loss: Loss, etas: Floats) -> Derivatives:
         """Half the weighted deviance, with its derivatives. `etas` includes the offset and may be overwritten.
@@ -157,7 +228,10 @@ class Family(ABC):
         if self.is_bounded:
             low, high = self.linear_range
             totals[(etas.min(axis=1) <= low) | (etas.max(axis=1) >= high)] = np.inf
-        return Derivatives(totals, slopes * loss.weights, curvatures[-1] * loss.weights)
+        curvatures = curvatures[-1]
+        if isinstance(loss, ObservedLoss):
+            curvatures = np.maximum(curvatures + slopes[-1] * self.curvature_excess(etas[-1]), _FLATTEST * curvatures)
+        return Derivatives(totals, slopes * loss.weights, curvatures * loss.weights)
 
 
 @cache
@@ -166,7 +240,7 @@ def _linked(link: str, means: tuple[float, float]) -> list[float]:
         return LINKS[link].of(np.array(means)).tolist()
 
 
-def _best_shift(loss: Loss, offsets: Floats, level: float) -> float:
+def best_shift(loss: Loss, offsets: Floats, level: float, stride: float = 0.0) -> float:
     """Walks downhill from a guess, without leaving the valid intercepts, until it has passed the best."""
 
     def slope(intercept: float) -> float:
@@ -177,7 +251,7 @@ def _best_shift(loss: Loss, offsets: Floats, level: float) -> float:
         raise InputError(f"the offsets span more than the {loss.family.link} link allows for {loss.family.name} means")
     guesses = level - offsets.mean(), level - offsets.min(), level - offsets.max(), (low + high) / 2
     here = next(guess for guess in guesses if low < guess < high)
-    stride, direction = np.ptp(offsets) / 4 + 1e-3 * abs(level) or 1.0, -np.sign(slope(here))
+    stride, direction = stride or float(np.ptp(offsets)) / 4 + 1e-3 * abs(level) or 1.0, -np.sign(slope(here))
     for _ in range(40):
         there = np.clip(here + direction * stride, (here + low) / 2, (here + high) / 2)
         if direction * slope(there) >= 0:
@@ -200,16 +274,32 @@ class Loss:
 
     def rows(self, rows: slice | Indices) -> Loss:
         offset = None if self.offset is None else self.offset[rows]
-        return Loss(self.family, self.y[rows], self.constants[rows], self.weights[rows], offset)
+        return type(self)(self.family, self.y[rows], self.constants[rows], self.weights[rows], offset, *self._shared)
+
+    @property
+    def _shared(self) -> tuple[Any, ...]:
+        """A subclass's further fields, which belong to no row."""
+        return ()
 
     def reweighted(self, weights: Floats) -> Loss:
-        return Loss(self.family, self.y, self.constants, weights / weights.sum(), self.offset)
+        return type(self)(self.family, self.y, self.constants, weights / weights.sum(), self.offset, *self._shared)
 
     def at(self, etas: Floats) -> Derivatives:
         """The loss at linear predictors (k × n) that lack the offset. Overwrites `etas`."""
         if self.offset is not None:
             etas += self.offset
         return self.family.derivatives(self, etas)
+
+    def values(self, etas: Floats) -> Floats:
+        """The losses alone. It leaves `etas` as they are."""
+        return self.at(etas.copy()).losses
+
+    def hessian_map(self, eta: Floats) -> Callable[[Floats], Floats]:
+        """Multiplies each row of its argument by the Hessian at `eta`, for a family that `joins_rows`."""
+        raise NotImplementedError
+
+    def falls_for_ever(self, ranks: Floats) -> bool:
+        return self.family.falls_for_ever(self, ranks)
 
     def observed_curvatures(self, etas: Floats) -> Floats:
         """Each row's second derivative at each row of `etas`. Only a canonical link makes it the expected one."""
@@ -218,3 +308,8 @@ class Loss:
         if self.family.formula is not None:
             return np.array([self.at(eta[None].copy()).curvatures for eta in etas])
         return np.maximum(self.at(etas + 1e-5).slopes - self.at(etas - 1e-5).slopes, 0) / 2e-5
+
+
+@dataclass(frozen=True)
+class ObservedLoss(Loss):
+    """Its curvatures are the rows' own second derivatives, with which Newton's method is quicker."""

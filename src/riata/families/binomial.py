@@ -44,7 +44,8 @@ class Binomial(Family):
         if len(classes) > 2:
             raise InputError(
                 f"y has {len(classes):,} labels ({listing(classes.tolist())}), but the binomial family needs two; "
-                'give proportions as two columns, successes and failures, or use family="quasibinomial"'
+                'use family="multinomial". Give proportions as two columns, successes and failures, '
+                'or use family="quasibinomial"'
             )
         return Response(codes.astype(float), classes=classes)
 
@@ -56,6 +57,10 @@ class Binomial(Family):
     def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         (success, rise), (failure, fall) = self.link_function.log_mean(eta), self.link_function.log_complement(eta)
         return -y * success - (1 - y) * failure - constants, -y * rise - (1 - y) * fall, -rise * fall
+
+    def curvature_excess(self, eta: Floats) -> Any:
+        link = self.link_function
+        return link.trend(eta) - link.log_mean(eta)[1] - link.log_complement(eta)[1]
 
     def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
         if trials is None:
@@ -97,8 +102,7 @@ class QuasiBinomial(Binomial):
             return super().encode(values)
         return Response(checks.vector(values, "y"), classes=np.arange(2))
 
-    def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
-        return np.full(len(y), np.nan)
+    saturated_log_density = Family.saturated_log_density
 
 
 def are_proportions(values: Array) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Floats
 from riata.families.base import Derivatives, Family, Loss, Response
+from riata.families.stacked import SeveralGaussian
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,17 @@ class Gaussian(Family):
         return -math.inf if self.is_least_squares else 0.0, math.inf
 
     def encode(self, y: object) -> Response:
-        return Response(checks.vector(y, "y", hint='; for two classes, use family="binomial"'))
+        values = checks.array(y, "y")
+        if values.ndim == 2 and values.shape[1] > 1 and self.is_least_squares:
+            return SeveralGaussian().encode(values)
+        return Response(checks.vector(values, "y", hint='; for classes, use family="binomial" or "multinomial"'))
 
     def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         error, slope = self.link_function.mean(eta) - y, self.link_function.slope(eta)
         return error * error / 2, error * slope, slope * slope
+
+    def curvature_excess(self, eta: Floats) -> Any:
+        return self.link_function.trend(eta)
 
     def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
         return np.broadcast_to(-np.log(2 * np.pi * dispersions) / 2, y.shape)

@@ -38,6 +38,10 @@ class NegativeBinomial(Family):
         return "Negative binomial"
 
     @property
+    def settings(self) -> dict[str, float | None]:
+        return {"shape": self.shape}
+
+    @property
     def learnt_settings(self) -> int:
         return int(self.is_learnt or self.shape is None)
 
@@ -70,6 +74,10 @@ class NegativeBinomial(Family):
         count = np.where(y > 0, y, 1)
         rest = log_ratio(count * (shape + mean), mean * (shape + count), (count - mean) * shape)
         return shape * growth + y * rest, error * damping * rise, mean * damping * rise * rise
+
+    def curvature_excess(self, eta: Floats) -> Any:
+        log_mean, rise = self.link_function.log_mean(eta)
+        return self.link_function.trend(eta) - rise * (1 + 1 / (1 + (self.shape or math.inf) * np.exp(-log_mean)))
 
     def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
         if self.shape is None or math.isinf(self.shape):

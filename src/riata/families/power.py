@@ -53,6 +53,11 @@ class PowerVariance(Family):
             halves, slopes = np.where(y > 0, halves, level / upper), np.where(y > 0, slopes, level)
         return halves, slopes * rise, level * rise * rise
 
+    def curvature_excess(self, eta: Floats) -> Any:
+        if self.link == "log":
+            return 1 - self.power
+        return self.link_function.trend(eta) - self.power * self.link_function.log_mean(eta)[1]
+
     def null_intercept(self, loss: Loss) -> float:
         if self.link != "log" or loss.offset is None:
             return super().null_intercept(loss)
@@ -90,8 +95,7 @@ class QuasiPoisson(Poisson):
     def title(self) -> str:
         return "Quasi-Poisson"
 
-    def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
-        return np.full(len(y), np.nan)
+    saturated_log_density = Family.saturated_log_density
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from riata.arrays import Floats, Indices
+from riata.design import Columns
 from riata.errors import InputError
-from riata.families import Family, NegativeBinomial
+from riata.families import Family, Loss, NegativeBinomial
 from riata.inference import profile
 from riata.inference.rows import Evaluated
 from riata.inference.significance import Test
 from riata.results import Schema
-from riata.solve import TOL, estimate, factorise
+from riata.solve import TOL, Basis, estimate, factorise
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,9 @@ def probes(fit: Evaluated) -> Floats:
     )
 
 
-def spans_all(fit: Evaluated, targets: Floats) -> bool:
-    """Whether the fit's model can produce the first of `targets` exactly, and can add each of the others."""
-    columns, loss = fit.likelihood.columns, fit.likelihood.loss
-    information = factorise(columns, loss.weights, fit.likelihood.basis)
+def spans_all(columns: Columns, loss: Loss, basis: Basis, targets: Floats) -> bool:
+    """Whether a model can produce the first of `targets` exactly, and can add each of the others."""
+    information = factorise(columns, loss.weights, basis)
     assert information is not None
     sizes, rests = targets**2 @ loss.weights, targets.copy()
     if loss.offset is not None:

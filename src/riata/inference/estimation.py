@@ -13,7 +13,7 @@ from riata.arrays import EPSILON
 from riata.design import Design
 from riata.errors import InputError, SeparationError, listing
 from riata.families import Family, NegativeBinomial
-from riata.inference import covariance, existence
+from riata.inference import covariance, existence, joint
 from riata.inference.covariance import Covariance
 from riata.inference.diagnoses import Findings
 from riata.inference.glm import GLM
@@ -58,6 +58,12 @@ class Request:
 
 def fit(X: object, y: object, request: Request, options: Options, call: str) -> GLM:
     family = families.resolve(options.family, options.link)
+    if not family.has_likelihood:
+        raise InputError(
+            f"standard errors need a likelihood, and the {family.title} loss is not one; fit it with lam=0"
+        )
+    if not family.is_by_row and (request.covariance != "model" or request.clusters is not None):
+        raise InputError(f"the {family.name} family has only the model's own covariance, not a robust or clustered one")
     if request.firth and not existence.allows_firth(family):
         raise InputError(
             "firth=True is for the binomial family with the logit, probit or cloglog link, and the poisson family "
@@ -70,16 +76,21 @@ def fit(X: object, y: object, request: Request, options: Options, call: str) -> 
         if design.n_columns > MOST_COLUMNS:
             raise InputError(f"X has {design.n_columns:,} columns, and fit_glm's limit is {MOST_COLUMNS:,}; {_ADVICE}")
         rows = Rows.check(bound.frame if bound else X, design.n_rows, family, given, request.weight_kind)
+        if rows.outcomes.loss.family.is_stacked and family.is_by_row:
+            raise InputError("fit_glm takes one response; without a penalty, several share nothing, so fit each alone")
         rows = replace(rows, kept=bound.kept if bound else None, n_jobs=options.n_jobs, progress=options.progress)
         sample = checked_sample(design, rows.outcomes.loss, prepared.names(design), prepared.fit_intercept)
         recipe = Recipe(
-            bool(sample.fit_intercept),
+            bool(sample.is_centred),
             options.weights is not None,
             rows.outcomes.total_weight,
             sample.null_loss,
             float(sample.n_used),
+            has_strata=options.strata is not None,
         )
         schema = Schema.of(prepared, sample, rows.outcomes, call, (), recipe)
+        if not family.is_by_row:
+            return joint.fit(sample, rows, schema, request.tol)
         codes = None if given["clusters"] is None else covariance.cluster_codes(given["clusters"], sample.loss.weights)
         solution, rank = _solve(sample, rows, prepared.layout, request)
         return _result(_evaluated(sample, rows, solution, rank), solution, schema, replace(request, clusters=codes))

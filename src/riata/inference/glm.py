@@ -114,9 +114,9 @@ class GLM(Model):
         return limits
 
     def ratios(self, level: float = 0.95, method: Method | None = None) -> Table:
-        """Odds ratios under the logit link, rate ratios under the log, and hazard ratios under the cloglog.
+        """Odds ratios under the logit link, rate ratios under the log, and hazard ratios for Cox and the cloglog.
 
-        The intercept's row is the baseline. Intervals are Wald's by default, and profile ones for Firth's fit.
+        An intercept's row is the baseline. Intervals are Wald's by default, and profile ones for Firth's fit.
         """
         if (name := summary.ratio_name(self.schema.family)) is None:
             raise InputError(f"under the {self.link} link, coefficients are not ratios; see marginal_effects()")
@@ -164,11 +164,6 @@ class GLM(Model):
         return bool(self._estimate.firth_weight)
 
     @property
-    def shape(self) -> float | None:
-        """The negative binomial's θ, in its variance μ + μ²/θ."""
-        return self.schema.family.shape if isinstance(self.schema.family, NegativeBinomial) else None
-
-    @property
     def rank(self) -> int:
         """The number of estimates that are not aliased."""
         return len(self._estimate.kept)
@@ -212,8 +207,7 @@ class GLM(Model):
             )
         family = large.schema.family
         settings = comparison.extra_settings(small.schema.family, family)
-        targets = small._on_rows(comparison.probes)
-        if not large._on_rows(lambda fit: comparison.spans_all(fit, targets)):
+        if not large._spans(small):
             raise InputError(
                 "the fits are not nested: the smaller has something that the larger lacks; compare their AIC"
             )
@@ -239,7 +233,7 @@ class GLM(Model):
             tests, df_residual = self._for_each(comparison.penalised_test, [span.positions for span in spans]), math.inf
         else:
             self._require_likelihood("likelihood-ratio tests")
-            dropped, df_residual = self._for_each(comparison.without, spans), self._covariance.df
+            dropped, df_residual = self._without_each(spans), self._covariance.df
             tests = [self._test_against(family, deviance, df) for df, deviance, family in dropped]
             aic = [
                 2 * (self._n_parameters - df - self._log_likelihood_at(family, deviance))
@@ -291,8 +285,8 @@ class GLM(Model):
 
     def plot_coefficients(self, axes: Any = None, *, most: int = 30) -> Any:
         """Draws the summary's estimates or ratios with their limits; of over `most`, those with the least p."""
-        shown, order = self.summary().shown, np.argsort(self.p_values[1 - self._first :], kind="stable")
-        rows = 1 - self._first + np.sort(order[: checks.whole_number(most, "most", 1)])
+        shown, order = self.summary().shown, np.argsort(self.p_values[self._slopes], kind="stable")
+        rows = self._slopes[np.sort(order[: checks.whole_number(most, "most", 1)])]
         name, limits = summary.ratio_name(self.schema.family), np.column_stack([shown["lower"], shown["upper"]])
         label = (
             f"{(name or 'estimate').replace('_', ' ')} with 95% limits"
@@ -358,7 +352,7 @@ class GLM(Model):
 
     def _new_rows(self, X: object, offset: object, exposure: object, unseen: Unseen) -> NewRows:
         rows = self.schema.new_rows(X, offset, exposure, unseen)
-        if self.schema.aliased and len(doubtful := self._estimate.inestimable_rows(rows)):
+        if len(self._estimate.nulls) and len(doubtful := self._estimate.inestimable_rows(rows)):
             message = (
                 f"the predictions for {len(doubtful):,} rows (the first is row {doubtful[0]}) are arbitrary: they need "
                 f"the aliased columns {listing(self.schema.aliased)}, which the training rows could not estimate"
@@ -390,9 +384,10 @@ class GLM(Model):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         exposure: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
     ) -> Self:
         """This fit with its training rows, given as they were to `fit_glm`. Columns that it named need no naming."""
-        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure}
+        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure, "strata": strata}
         tables.require_aligned({"X": X, **given})
         with np.errstate(all="ignore"):
             if self.schema.layout is None:
@@ -409,7 +404,10 @@ class GLM(Model):
         attached = replace(self, _rows=replace(rows, kept=kept))
         if attached._attached.count != self.n_observations:
             raise InputError("these are not the rows and weights that the model was fitted on")
-        return attached._on_rows(lambda fit: attached)
+        return attached._verified()
+
+    def _verified(self) -> Self:
+        return self._on_rows(lambda fit: self)
 
     def __getstate__(self) -> dict[str, Any]:
         """Training rows never leave the process, so what the summary needs of them is worked out first."""
@@ -447,7 +445,24 @@ class GLM(Model):
     def _for_each(self, refit: Callable[[Evaluated, Any], Result], items: Sequence[Any]) -> list[Result]:
         return self._on_rows(lambda fit: fit.for_each(refit, items))
 
+    def _without_each(self, spans: Sequence[comparison.Span]) -> list[comparison.Dropped]:
+        return self._for_each(comparison.without, spans)
+
+    def _spans(self, small: GLM) -> bool:
+        """Whether this fit's model holds that of `small`."""
+        targets = small._on_rows(comparison.probes)
+
+        def holds(fit: Evaluated) -> bool:
+            return comparison.spans_all(fit.likelihood.columns, fit.likelihood.loss, fit.likelihood.basis, targets)
+
+        return self._on_rows(holds)
+
     # Helpers
+
+    @property
+    def _slopes(self) -> Indices:
+        """The places of the estimates that are not intercepts."""
+        return np.arange(1 - self._first, len(self.terms))
 
     @property
     def _first(self) -> int:
@@ -457,7 +472,7 @@ class GLM(Model):
     @property
     def _identified(self) -> Floats:
         return np.where(
-            np.isin(np.arange(self._first, 1 + len(self.coef)), self._estimate.kept), self.estimates, np.nan
+            np.isin(np.arange(self._first, len(self._estimate.point)), self._estimate.kept), self.estimates, np.nan
         )
 
     @property

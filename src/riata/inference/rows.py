@@ -50,11 +50,11 @@ class Rows:
             successes = checks.vector(y, "y", n_rows) * trials
             if _are_whole(trials) and np.allclose(successes, successes.round(), rtol=2e-7, atol=1e-9):
                 y, weights = np.column_stack([successes.round(), trials - successes.round()]), None
-        outcomes = Outcomes.check(n_rows, family, y, weights, given["offset"], given["exposure"])
+        outcomes = Outcomes.check(n_rows, family, given | {"y": y, "weights": weights})
         if outcomes.weights is not None and weight_kind is None:
             # An amount, or a count that is not whole, is nearly always an average over its weight.
             is_single = (
-                family.name == "gaussian"
+                family.name in ("gaussian", "multinomial", "cox")
                 or outcomes.trials is not None
                 or (family.is_discrete and _are_whole(outcomes.loss.y))
             )
@@ -111,20 +111,26 @@ class Rows:
             and math.isclose(ours.total_weight, theirs.total_weight)
             and np.allclose(ours.loss.weights, theirs.loss.weights, rtol=1e-12, atol=0)
             and np.allclose(ours.loss.y[used], theirs.loss.y[used], rtol=1e-12, atol=0)
+            and (
+                not (ours.loss.family.joins_rows and theirs.loss.family.joins_rows)
+                or np.array_equal(ours.loss.constants, theirs.loss.constants)
+            )
         )
 
     def run(self, schema: Schema, estimate: Estimate, job: Callable[[Evaluated], Result]) -> Result:
         """Runs `job` on the fit, once these rows have proved to be the ones that it was made on."""
+        with Progress(self.progress) as progress:
+            return self.on_design(
+                schema,
+                lambda design: job(self._evaluate(design, schema.family, schema.feature_names, estimate, progress)),
+            )
+
+    def on_design(self, schema: Schema, job: Callable[[Design], Result]) -> Result:
         X = self.source
         if schema.layout is not None:
             with np.errstate(all="ignore"):
                 X = schema.layout.encoding.matrix(X)
-
-        def on_design(design: Design) -> Result:
-            return job(self._evaluate(design, schema.family, schema.feature_names, estimate, progress))
-
-        with Progress(self.progress) as progress:
-            return run_on(X, self.n_jobs, on_design, may_be_empty=True)
+        return run_on(X, self.n_jobs, job, may_be_empty=True)
 
     def _evaluate(
         self, design: Design, family: Family, names: Sequence[str], estimate: Estimate, progress: Progress

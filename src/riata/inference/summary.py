@@ -9,12 +9,12 @@ import numpy as np
 
 from riata.arrays import Floats
 from riata.errors import InputError, listing
-from riata.families import Binomial, Family, NegativeBinomial, Poisson
+from riata.families import Binomial, Cox, Family, NegativeBinomial, Poisson
 from riata.inference import comparison, diagnoses, profile
 from riata.inference.existence import allows_firth
 from riata.inference.residuals import Influence
 from riata.inference.rows import Evaluated
-from riata.inference.significance import critical_value, ratio, two_sided
+from riata.inference.significance import Test, critical_value, ratio, two_sided
 from riata.results import Report, Table
 from riata.results.table import number
 from riata.results.text import counted
@@ -55,6 +55,8 @@ def _is_perfect(glm: GLM) -> bool:
 
 
 def ratio_name(family: Family) -> str | None:
+    if family.joins_rows:
+        return "hazard_ratio"
     if family.link != "log":
         return {"logit": "odds_ratio", "cloglog": "hazard_ratio"}.get(family.link)
     if isinstance(family, Poisson | NegativeBinomial):
@@ -99,17 +101,29 @@ def report(glm: GLM, rows: int | None) -> Report:
 
 def title(glm: GLM) -> str:
     schema, penalty = glm.schema, " and Firth's penalty" if glm.firth else ""
-    text = f"{schema.family.title} GLM with the {glm.link} link{penalty}, on {counted(schema.n_rows, 'row')}"
+    kind = (
+        f"model with {schema.family.ties.title()}'s ties"
+        if isinstance(schema.family, Cox)
+        else f"GLM with the {glm.link} link"
+    )
+    text = f"{schema.family.title} {kind}{penalty}, on {counted(schema.n_rows, 'row')}"
     return f"{text}: {schema.layout.formula}" if schema.layout and schema.layout.formula else text
 
 
 def _facts(glm: GLM) -> list[str]:
     family = glm.schema.family
+    status = f"converged in {counted(len(glm.history) - 1, 'iteration')}" if glm.converged else "NOT CONVERGED"
     facts = [
         f"deviance {number(glm.deviance, 4)} on {number(glm.df_residual)} df "
-        f"(null {number(glm.null_deviance, 4)} on {number(glm.df_null)}), "
-        + (f"converged in {counted(len(glm.history) - 1, 'iteration')}" if glm.converged else "NOT CONVERGED")
+        f"(null {number(glm.null_deviance, 4)} on {number(glm.df_null)}), {status}"
     ]
+    if (concordance := getattr(glm, "concordance", None)) is not None:
+        strata = f" in {len(glm.baseline.runs):,} strata" * (len(glm.baseline.runs) > 1)
+        overall = Test.of("Against no columns", glm.null_deviance - glm.deviance, glm.rank)
+        facts = [
+            f"{number(glm.findings.events)} events{strata}, concordance {concordance:.3f}, {status}",
+            repr(overall),
+        ]
     figures = [f"dispersion {number(glm.dispersion, 4)}"] if family.estimates_dispersion else []
     if glm.shape is not None:
         error = glm.shape_std_error
@@ -124,6 +138,8 @@ def _facts(glm: GLM) -> list[str]:
 
 def on_event(glm: GLM) -> list[str]:
     labels = [0, 1] if glm.classes is None else glm.classes.tolist()
+    if glm.outputs:
+        return [f"Each class is set against {labels[0]!r}."]
     return [f"The event is {labels[1]!r}, against {labels[0]!r}."] * (labels != [0, 1])
 
 
@@ -180,10 +196,12 @@ def _findings(glm: GLM, inspection: Inspection | None) -> list[str]:
     lines += diagnoses.on_edge(glm.findings)
     lines += diagnoses.on_goodness_of_fit(glm.findings)
     lines += diagnoses.on_dispersion(glm.findings, family, covariance.is_robust)
-    slopes = glm.rank - glm._estimate.has_intercept
+    slopes = int(np.isfinite(glm._identified[glm._slopes]).sum()) // max(len(glm.outputs) - 1, 1)
     lines += diagnoses.on_sample_size(
         glm.findings, slopes, covariance.n_clusters, allows_firth(family) and not glm.firth
     )
+    if family.joins_rows:
+        lines.append("Not checked: that each hazard ratio is the same at all times.")
     if inspection is not None:
         has_interactions = any(span.is_marginal for span in comparison.term_spans(glm.schema))
         if glm._estimate.has_intercept:  # without one, the factors mostly measure the columns' means

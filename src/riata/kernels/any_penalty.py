@@ -6,14 +6,6 @@ from riata.kernels import active_set, block_descent, blocks, penalty
 from riata.kernels.jit import either
 
 
-def _itself(terms: Any) -> Any:
-    return terms
-
-
-def _terms(form: Any) -> Any:
-    return form.terms
-
-
 def _always(terms: Any) -> bool:
     return True
 
@@ -22,7 +14,6 @@ def _is_convex(form: Any) -> Any:
     return form.is_convex
 
 
-terms_of = either(_itself, blocks.Blocks, _terms)
 is_convex = either(_always, blocks.Blocks, _is_convex)
 change = either(penalty.change, blocks.Blocks, blocks.change)
 worst = either(penalty.worst, blocks.Blocks, blocks.worst)

@@ -20,8 +20,10 @@ ORIGIN, DIAGONAL, SPREAD, OUTLOOK, SLOPE, FREE, STIFF, TRIAL, STEP, SWEPT = rang
 VECTORS = SWEPT + 2 * MEMORY
 # Entries of `Sweeper.states`, after those of the results.
 CURRENT, TRIED, STATES = range(MEMORY, MEMORY + 3)
-GAP, VIOLATION, SWEEPS, GOALS = range(4)
+GAP, VIOLATION, SWEEPS, SWEEPS_TAKEN, IS_MET, GOALS = range(6)
 
+_FARTHEST = 1e4  # of an extrapolation, which multiplies the rounding errors of the states
+_DRIFT = 16  # sweeps, after which those errors are cleared before the answer is trusted
 _CONVEX_ENOUGH = 1.2  # the least curvature of a step, as a multiple of the penalty's bend
 
 
@@ -36,7 +38,7 @@ class Sweeper(NamedTuple):
     products: Floats  # of the last sweeps' steps
     factor: Floats  # flat, for the linear systems
     order: Indices
-    goals: Floats  # the gap and the violation to reach, and the sweeps that are left
+    goals: Floats  # the gap and the violation to reach in so many sweeps, and the outcome
     stop: Array
 
 
@@ -76,8 +78,9 @@ def _sweep(
             turning = 0.0  # the norm's curvature across its radius
             if not has_norm:
                 free[first] = shrink_one(terms, shapes, first, lam, stiff[first], free[first])
-            elif (size := shrink_block(terms, shapes, members, lam, stiff, free)) > 0:
-                turning = lam / size
+            else:
+                size = shrink_block(terms, shapes, members, lam, stiff, free)
+                turning = lam / size if size > 0 else 0.0
             radial = assumed = found = 0.0
             for j in members:
                 step, ridge = free[j] - x[j], lam * terms[j, RIDGE]
@@ -132,10 +135,10 @@ def _extrapolate(sweeper: Sweeper, count: int, newest: int) -> bool:
         for b in range(count):
             system[a * count + b] = products[a, b] * (1 + 1e-10 * (a == b))
     blas.posv((blas.LOWER, count, 1, system, count, shares, count, sweeper.order))
-    total = 0.0
+    total = reach = 0.0
     for a in range(count):
-        total += shares[a]
-    if count < 2 or sweeper.order[0] != 0 or not 0 < total < math.inf:
+        total, reach = total + shares[a], reach + abs(shares[a])
+    if count < 2 or sweeper.order[0] != 0 or not reach < _FARTHEST * total:
         return False
     for a in range(count):
         shares[a] /= total
@@ -207,28 +210,36 @@ def _try_step(sweeper: Sweeper, x: Floats, share: float) -> float:
     return first
 
 
+@helper
+def _restate(surface: Surface, origin: Floats, x: Floats, state: Floats) -> None:
+    for lane in range(len(state)):
+        for i in range(state.shape[1]):
+            state[lane, i] = 0
+    for j in range(len(x)):
+        if x[j] != origin[j]:
+            move(surface, j, x[j] - origin[j], state)
+
+
 @kernel
 def minimise(
     sweeper: Sweeper, lam: float, stiffness: float, x: Floats, gradient: Floats, noise: float, exact: bool
 ) -> float:
     """Moves `x` to the minimum of `stiffness` times the quadratic, plus the penalty. Returns the decrease.
 
-    A Gram matrix keeps the quadratic's `gradient` current. Unless `exact`, it may stop at a hundredth of its first gap.
+    A Gram matrix keeps the `gradient` current. Columns, unless `exact`, stop at a hundredth of the first gap.
     """
     surface, vectors, states, goals = sweeper.surface, sweeper.vectors, sweeper.states, sweeper.goals
     origin, state, width = vectors[ORIGIN], states[CURRENT], len(x)
     blas.copy((width, x, 1, origin, 1))
-    for lane in range(len(state)):
-        for i in range(state.shape[1]):
-            state[lane, i] = 0
+    _restate(surface, origin, x, state)
     is_gram, objective, remembered, waited, wakes, checks = surface.kind == GRAM, 0.0, 0, 0, True, True
-    gap_goal, violation_goal, done = goals[GAP], max(goals[VIOLATION] * lam, 4 * noise), 0
-    while goals[SWEEPS] > 0 and not sweeper.stop[0]:
+    gap_goal, violation_goal, done, fresh = goals[GAP], max(goals[VIOLATION] * lam, 4 * noise), 0, 0
+    goals[IS_MET] = 0
+    while done < goals[SWEEPS] and not sweeper.stop[0]:
         slot, size, active = remembered % MEMORY, 0.0, 0
         steps = vectors[SWEPT + MEMORY + slot]
         blas.copy((width, x, 1, steps, 1))
         gap, worst = _sweep(sweeper, lam, stiffness, x, gradient, wakes, checks or is_gram)
-        goals[SWEEPS] -= 1
         done += 1
         for j in range(width):
             steps[j] = (x[j] - steps[j]) * math.sqrt(vectors[DIAGONAL, j])
@@ -236,9 +247,14 @@ def minimise(
         before = objective
         objective = stiffness * rise(surface, origin, gradient, x, state) + change(sweeper.blocks, lam, origin, x)
         is_small = gap <= max(gap_goal, 4 * noise * size) and worst <= violation_goal
+        if is_small and done > fresh + _DRIFT:
+            _restate(surface, origin, x, state)
+            fresh, remembered, wakes = done, 0, True
+            continue
         if (is_small and wakes) or not math.isfinite(objective):
+            goals[IS_MET] = is_small and (exact or is_gram or done == 1)
             break
-        if done == 1 and not exact:
+        if done == 1 and not (exact or is_gram):
             gap_goal, violation_goal = max(gap_goal, gap / 100), max(violation_goal, worst / 100)
         wakes, checks = is_small or is_gram or done % 4 == 1, objective > before
         blas.copy((width, x, 1, vectors[SWEPT + slot], 1))
@@ -252,13 +268,15 @@ def minimise(
                 share = 1.0
                 for _ in range(6):
                     first = _try_step(sweeper, x, share)
-                    if (objective := _adopt(sweeper, lam, stiffness, x, gradient, before)) < before:
+                    objective = _adopt(sweeper, lam, stiffness, x, gradient, before)
+                    if objective < before:
                         break
                     share = first if first < share else share / 4
         elif _extrapolate(sweeper, min(remembered, MEMORY), slot):
             objective = _adopt(sweeper, lam, stiffness, x, gradient, before)
             if objective == before and remembered > 2:
                 remembered = 0
+    goals[SWEEPS_TAKEN] = done
     if is_gram:
         for j in range(width):
             gradient[j] += slope(surface, j, state)

@@ -170,8 +170,9 @@ def entry_levels(
                     slopes[labels[j]] += excess * lasso[j] * inverses[j]
             is_moving = False
             for group in range(len(levels)):
-                if (size := math.sqrt(squares[group])) > levels[group]:
-                    step = (size - levels[group]) / (1 + slopes[group] / size)
+                pull = math.sqrt(squares[group])
+                if pull > levels[group]:
+                    step = (pull - levels[group]) / (1 + slopes[group] / pull)
                     levels[group] += step
                     is_moving |= step > 1e-7 * levels[group]
             if not (is_moving and has_lasso):

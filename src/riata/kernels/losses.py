@@ -42,6 +42,15 @@ def _log1p(x: float) -> float:
 
 
 @ordered_helper
+def _log(x: float) -> float:
+    """For x of at least 1."""
+    bits = np.float64(x).view(np.int64)
+    doublings = np.int64((bits >> 52) | 0x4330000000000000).view(np.float64) - (2.0**52 + 1023)
+    fraction = np.int64((bits & 0xFFFFFFFFFFFFF) | 0x3FF0000000000000).view(np.float64)
+    return float(doublings * 0.6931471805599453 + _log1p(fraction - 1))
+
+
+@ordered_helper
 def _logistic_row(eta: float, y: float, entropy: float) -> tuple[float, float, float]:
     power, rest = _split_exp(-abs(eta))
     odds = power + power * rest
@@ -97,3 +106,33 @@ def evaluate(
     """`row_losses` for each row of `etas`. The curvatures are those of the last."""
     for k in range(len(etas)):
         losses[k] = row_losses(formula, y, constants, weights, etas[k], slopes[k], curvatures)
+
+
+@kernel
+def multinomial(y: Floats, weights: Floats, scratch: Floats, losses: Floats, etas: Floats, expected: Floats) -> None:
+    """Replaces `etas` (model × class × row) by the slopes. `expected` gets the last model's weighted probabilities."""
+    peaks, sums, own = scratch[0], scratch[1], scratch[2]
+    for k in range(len(etas)):
+        for i in range(len(y)):
+            peaks[i], sums[i], own[i] = etas[k, 0, i], 0.0, 0.0
+        for label in range(1, len(expected)):
+            eta = etas[k, label]
+            for i in range(len(y)):
+                peaks[i] = eta[i] if eta[i] > peaks[i] else peaks[i]
+        for label in range(len(expected)):
+            eta = etas[k, label]
+            for i in range(len(y)):
+                own[i] += peaks[i] - eta[i] if y[i] == label else 0.0
+                power, rest = _split_exp(eta[i] - peaks[i])
+                eta[i] = power + power * rest
+                sums[i] += eta[i]
+        total = 0.0
+        for i in range(len(y)):
+            total += weights[i] * (_log(sums[i]) + own[i])
+            sums[i] = weights[i] / sums[i]
+        losses[k] = total
+        for label in range(len(expected)):
+            eta, shares = etas[k, label], expected[label]
+            for i in range(len(y)):
+                shares[i] = eta[i] * sums[i]
+                eta[i] = shares[i] - (weights[i] if y[i] == label else 0.0)

@@ -27,6 +27,7 @@ class Rules(NamedTuple):
     slow: float  # the ratio of successive decrements that calls for a new Hessian
     slope: float  # the typical sizes of the loss's derivatives, which set the level of rounding errors
     curvature: float
+    least_loss: float  # if not 0, a fit that gets below this is taken to have no solution
 
 
 class Run(NamedTuple):
@@ -46,11 +47,12 @@ def gradient_noise(rules: Rules, x: Floats) -> float:
 
 
 @helper
-def _begin(vectors: Floats, ledger: Floats, row: int, anchor: int) -> float:
+def _begin(vectors: Floats, ledger: Floats, rules: Rules, row: int, anchor: int) -> float:
     """Starts `row` at the solution in `anchor`. Returns its `reach_of`."""
     blas.copy((vectors.shape[2], vectors[POINT, anchor], 1, vectors[POINT, row], 1))
     ledger[row, LOSS], ledger[row, STATUS] = ledger[anchor, LOSS], RUNNING
-    ledger[row, DECREMENT] = ledger[row, PROMISE] = ledger[row, STEPS] = 0
+    ledger[row, DECREMENT] = ledger[row, PROMISE] = 0
+    ledger[row, STEPS] = MOST_STEPS if ledger[anchor, STATUS] == FAILED and rules.least_loss > 0 else 0
     return reach_of(ledger[anchor - 1, LAMBDA], ledger[anchor, LAMBDA], ledger[row, LAMBDA])
 
 
@@ -91,7 +93,9 @@ def _conclude(vectors: Floats, ledger: Floats, terms: Any, rules: Rules, row: in
     # The noise is only estimated, so a fit that has stopped improving gets the benefit of the doubt.
     noise = gradient_noise(rules, point) * (64 if previous != 0 and 4 * decrement > previous else 1)
     violation = any_penalty.worst(terms, lam, point, vectors[GRADIENT, row], noise)
-    if violation == 0 or (violation <= rules.violation * lam and decrement <= rules.excess):
+    if ledger[row, LOSS] < rules.least_loss and rules.least_loss > 0:
+        ledger[row, STATUS] = FAILED
+    elif violation == 0 or (violation <= rules.violation * lam and decrement <= rules.excess):
         ledger[row, STATUS] = CONVERGED
     elif ledger[row, STEPS] > MOST_STEPS:
         ledger[row, STATUS] = FAILED
@@ -103,12 +107,12 @@ def _conclude(vectors: Floats, ledger: Floats, terms: Any, rules: Rules, row: in
 
 
 @kernel
-def extrapolate(run: Run, row: int) -> float:
+def extrapolate(run: Run, terms: Floats, row: int) -> float:
     """Starts `row` on the line through the last two solutions, stopping each coefficient at zero and at its bounds.
 
     Returns the reach, and leaves the departure from the line in the row's `TRIAL_GRADIENT`.
     """
-    reach, terms = _begin(run.vectors, run.ledger, row, row - 1), any_penalty.terms_of(run.terms)
+    reach = _begin(run.vectors, run.ledger, run.rules, row, row - 1)
     last, earlier, trial = run.vectors[POINT, row - 1], run.vectors[POINT, row - 2], run.vectors[TRIAL, row]
     for j in range(len(trial)):
         line = last[j] + reach * (last[j] - earlier[j])
@@ -142,7 +146,7 @@ def _move(run: Run, quadratic: Any, row: int, anchor: int, loss: float) -> None:
     outlook = quadratic.vectors[OUTLOOK]
     if status == WAITING:
         # The Hessian's error changes smoothly along the path, so the last step's error is carried forward.
-        reach, stiffness = _begin(vectors, ledger, row, anchor), ledger[anchor, STIFFNESS]
+        reach, stiffness = _begin(vectors, ledger, rules, row, anchor), ledger[anchor, STIFFNESS]
         for j in range(count):
             trial[j], last = vectors[TRIAL, anchor, j], vectors[TRIAL_GRADIENT, anchor, j]
             slope[j] = outlook[j] = (last + reach * (last - vectors[TRIAL_GRADIENT, anchor - 1, j])) / stiffness

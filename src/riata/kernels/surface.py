@@ -8,7 +8,7 @@ gradient. With columns it is the change in each lane's linear predictor, then th
 from typing import NamedTuple
 
 from riata.arrays import Floats, Indices
-from riata.kernels.jit import helper, inlined
+from riata.kernels.jit import helper, inlined, kernel
 from riata.kernels.sparse import Compressed
 
 GRAM, DENSE, SPARSE = range(3)
@@ -81,3 +81,20 @@ def rise(surface: Surface, origin: Floats, gradient: Floats, x: Floats, state: F
         for i in range(len(own)):
             total += curvatures[i] * own[i] * (own[i] - coupling * mean[i]) / 2
     return total
+
+
+@kernel
+def diagonal(surface: Surface, out: Floats) -> None:
+    """The Hessian's, for columns."""
+    (starts, rows, values), coupling = surface.columns, 1.0 if len(surface.shares) else 0.0
+    for j in range(len(out)):
+        source, curvatures, total = surface.sources[j], surface.curvatures[surface.lanes[j]], 0.0
+        shares = surface.shares[surface.lanes[j]] if len(surface.shares) else curvatures
+        if surface.kind == SPARSE:
+            for t in range(starts[source], starts[source + 1]):
+                total += values[t] ** 2 * curvatures[rows[t]] * (1 - coupling * shares[rows[t]])
+        else:
+            column = surface.matrix[source]
+            for i in range(len(column)):
+                total += column[i] ** 2 * curvatures[i] * (1 - coupling * shares[i])
+        out[j] = total

@@ -2,7 +2,7 @@
 
 from riata.plots import theory
 from riata.plots.diagnostic import Diagnostics, diagnostics
-from riata.plots.models import coefficients, criteria, error_curves, path, scores, steps
+from riata.plots.models import coefficients, criteria, error_curves, path, scores, steps, survival
 
 __all__ = [
     "Diagnostics",
@@ -13,5 +13,6 @@ __all__ = [
     "path",
     "scores",
     "steps",
+    "survival",
     "theory",
 ]

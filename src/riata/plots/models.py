@@ -1,4 +1,4 @@
-"""The coefficient path, the cross-validation curve, and one model's coefficients."""
+"""The coefficient path, the cross-validation curve, and one model's coefficients and survival curves."""
 
 from __future__ import annotations
 
@@ -175,3 +175,19 @@ def _ratio_axis(axes: Any) -> None:
     )
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axes.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def survival(times: Floats, curves: Floats, names: Sequence[str], axes: Any) -> Any:
+    """The first of the `curves` have the `names`, and the others are grey."""
+    axes, steps = new_axes(axes), np.append(min(times[0], 0), times)
+    curves = np.column_stack([np.ones(len(curves)), curves])
+    for curve in curves[len(names) : 500]:
+        axes.step(steps, curve, where="post", color="#c8c8c8", lw=0.6)
+    lines = [
+        axes.step(steps, curve, where="post", color=colour, lw=1.8)[0]
+        for curve, colour in zip(curves[: len(names)], PALETTE, strict=False)
+    ]
+    for text in axes.legend(lines, list(map(shortened, names)), fontsize="small").get_texts():
+        text.set(**as_text(*names))
+    axes.set(xlabel="time", ylabel="chance of no event yet", ylim=(0, 1.02), xlim=(steps[0], None))
+    return axes

@@ -2,10 +2,11 @@
 
 from riata.results.cv import CV, Curve
 from riata.results.model import Model
-from riata.results.path import Path, Rows
-from riata.results.schema import Schema
+from riata.results.path import Path
+from riata.results.schema import Rows, Schema
 from riata.results.stepwise import Stepwise
+from riata.results.survival import Baseline
 from riata.results.table import Report, Table
 from riata.results.text import Summary
 
-__all__ = ["CV", "Curve", "Model", "Path", "Report", "Rows", "Schema", "Stepwise", "Summary", "Table"]
+__all__ = ["CV", "Baseline", "Curve", "Model", "Path", "Report", "Rows", "Schema", "Stepwise", "Summary", "Table"]

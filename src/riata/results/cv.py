@@ -62,7 +62,7 @@ class Curve(Frozen):
 
     def followed_by(self, other: Curve) -> Curve:
         arrays: dict[str, Any] = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
-        arrays = {name: np.hstack([values, getattr(other, name)]) for name, values in arrays.items()}
+        arrays = {name: np.concatenate([values, getattr(other, name)], axis=-1) for name, values in arrays.items()}
         return replace(self, **arrays)
 
     @property
@@ -107,7 +107,7 @@ class CV(Frozen, Stored):
 
     @property
     def predictions(self) -> Floats:
-        """The out-of-fold means: row × λ, averaged over repeats, and NaN for a row that no fold held out."""
+        """The out-of-fold means: row × any output × λ, averaged over repeats, and NaN for a row never held out."""
         if self.curve.predictions is None:
             raise InputError("out-of-fold predictions need fit_cv(..., predictions=True), and files do not keep them")
         return self.curve.predictions
@@ -195,7 +195,7 @@ class CV(Frozen, Stored):
             for name, i in self.choices.items()
         ]
         parts = [
-            "\n".join([f"{schema.title(self.l1_ratio)}, {self.scheme}", *schema.on_rows]),
+            "\n".join([f"{schema.title(self.l1_ratio)}, {self.scheme}", *schema.notes]),
             table(("choice", "lambda", error, "se", "selected"), choices),
         ]
         if len(self.curves) > 1:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from numpy.typing import ArrayLike
 
 from riata import checks, plots
 from riata.arrays import Array, Floats, Indices
-from riata.errors import listing
-from riata.results.schema import Described, Kind, Schema, Unseen
+from riata.design import as_design
+from riata.errors import InputError, listing
+from riata.lazy import lazy
+from riata.results.schema import Described, Kind, Rows, Schema, Unseen
 from riata.results.storing import Stored
+from riata.results.survival import Baseline
 from riata.results.table import Table
 from riata.results.text import Frozen, Summary, printable, table
 
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     from riata.scrutiny import Certificate, Grouping
 
 BRIEF_ROWS = 20
+_MOST_CURVES = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,8 +32,9 @@ class Model(Frozen, Described, Stored):
     """The minimiser of the objective at one λ."""
 
     coef: Floats
-    """One per column, in the units of X."""
-    intercept: float
+    """One per column, in the units of X. With K classes or responses, it is p × K."""
+    intercept: Any
+    """A float, or K of them."""
     lam: float
     l1_ratio: float
     converged: bool
@@ -37,21 +43,33 @@ class Model(Frozen, Described, Stored):
     deviance_ratio: float
     """The share of the null model's deviance that is explained, on the training rows."""
     schema: Schema
+    _baseline: Baseline | Rows | None = field(default=None, kw_only=True)
+    """A Cox model's, or the rows from which it follows."""
 
     @property
     def df(self) -> int:
-        """The number of non-zero coefficients."""
-        return int(np.count_nonzero(self.coef))
+        """The number of columns with a non-zero coefficient."""
+        return len(self.used)
 
     @property
-    def selected(self) -> dict[str, float]:
-        """The non-zero coefficients by name, with the largest effect per standard deviation first."""
-        return self._largest(None)
+    def used(self) -> Indices:
+        """The positions of those columns."""
+        return np.flatnonzero(self.coef.any(axis=1) if self.coef.ndim > 1 else self.coef)
+
+    @property
+    def selected(self) -> dict[str, Any]:
+        """The non-zero coefficients by name, with the largest effect per standard deviation first.
+
+        With several outputs, each value is a dict by their names.
+        """
+        order, outputs = self._by_effect(None), self.outputs
+        values = [dict(zip(outputs, row, strict=True)) if outputs else row for row in self.coef[order].tolist()]
+        return {self.feature_names[j]: value for j, value in zip(order.tolist(), values, strict=True)}
 
     @property
     def aliased(self) -> tuple[str, ...]:
         """Unpenalised columns that the others span. Their coefficients are 0."""
-        return tuple(name for name in self.schema.aliased if self.coef[self.feature_names.index(name)] == 0)
+        return tuple(name for name in self.schema.aliased if not self.coef[self.feature_names.index(name)].any())
 
     def predict(
         self,
@@ -62,18 +80,70 @@ class Model(Frozen, Described, Stored):
         kind: Kind = "response",
         unseen: Unseen = "error",
     ) -> Array:
-        """For each row, the mean ("response"), the linear predictor ("link") or the likelier label ("class").
+        """For each row, the mean ("response"), the linear predictor ("link") or the likeliest label ("class").
 
+        Several classes or responses have a column each. A Cox model's "response" is the hazard over the baseline's.
         A table's columns are matched by name. A level that the fit never saw is an error, unless `unseen="average"`.
         """
-        used = self.coef.nonzero()[0] if 4 * self.df < len(self.coef) else np.arange(len(self.coef))
-        return self.schema.predict(
-            self.schema.new_rows(X, offset, exposure, unseen),
-            used,
-            self.coef[used, None],
-            np.array([self.intercept]),
-            kind,
-        )[:, 0]
+        used = used if 4 * len(used := self.used) < len(self.coef) else np.arange(len(self.coef))
+        rows = self.schema.new_rows(X, offset, exposure, unseen)
+        return self.schema.predict(rows, used, self.coef[used], np.asarray(self.intercept), kind)
+
+    def survival(
+        self,
+        X: object,
+        times: ArrayLike | None = None,
+        *,
+        strata: object = None,
+        offset: ArrayLike | None = None,
+        unseen: Unseen = "error",
+    ) -> Floats:
+        """Row × time: the chance that a Cox model gives each row of having had no event by then.
+
+        `times` are `event_times` by default. A table needs no `strata` if it has the column that the fit used.
+        """
+        baseline, used = self.baseline, self.used
+        moments = baseline.event_times if times is None else checks.vector(np.atleast_1d(times), "times")
+        if isinstance(strata, str) and baseline.strata is not None and strata in baseline.strata.tolist():
+            rows = self.schema.new_rows(X, offset, None, unseen)._replace(strata=strata)
+        else:
+            rows = self.schema.new_rows(X, offset, None, unseen, strata=strata)
+        etas = rows.linear(used, self.coef[used, None], np.zeros(1))[:, 0]
+        return rows.padded(baseline.survival(etas, moments, rows.strata))
+
+    @property
+    def event_times(self) -> Floats:
+        """The distinct times of the training events, at which a Cox model's curves step."""
+        return self.baseline.event_times
+
+    def baseline_hazard(self) -> Table:
+        """The cumulative hazard of a row whose columns are all 0, at each event time of each stratum."""
+        baseline = self.baseline
+        is_event, names = np.isfinite(baseline.times), ["all"] if baseline.strata is None else baseline.strata.tolist()
+        labels = [str(name) for name, run in zip(names, baseline.runs, strict=True) for _ in run[1:]]
+        with np.errstate(over="ignore"):
+            columns = {"time": baseline.times[is_event], "cumulative_hazard": np.exp(baseline.log_hazards[is_event])}
+        return Table("stratum", labels, columns)
+
+    def plot_survival(self, X: object, axes: Any = None, *, labels: Sequence[str] | None = None, **options: Any) -> Any:
+        """Draws the `survival` curve of each row on matplotlib `axes` or new ones; returns them."""
+        curves = self.survival(X, **options)
+        names = [f"row {i}" for i in range(len(curves))] if labels is None else list(map(str, labels))
+        if len(names) != len(curves):
+            raise InputError(f"there are {len(names):,} labels for {len(curves):,} rows")
+        return plots.survival(self.event_times, curves, list(map(printable, names[:_MOST_CURVES])), axes)
+
+    @lazy
+    def baseline(self) -> Baseline:
+        if self._baseline is None:
+            raise InputError(f"survival curves and hazards are for the cox family, not {self.family}")
+        if isinstance(self._baseline, Baseline):
+            return self._baseline
+        expected = self.schema.recipe.null_loss * (1 - self.deviance_ratio)
+        return Baseline.of(as_design(self._baseline.matrix), self._baseline.outcomes.loss, self.coef, expected)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_baseline": self._baseline and self.baseline}
 
     def certify(
         self,
@@ -83,6 +153,7 @@ class Model(Frozen, Described, Stored):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         exposure: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
     ) -> Certificate:
         """How near the coefficients are to the optimum on these rows: each column's violation, and the duality gap.
 
@@ -90,7 +161,8 @@ class Model(Frozen, Described, Stored):
         """
         from riata import scrutiny
 
-        return scrutiny.certify(self, X, {"y": y, "weights": weights, "offset": offset, "exposure": exposure})
+        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure, "strata": strata}
+        return scrutiny.certify(self, X, given)
 
     def grouping(
         self,
@@ -101,6 +173,7 @@ class Model(Frozen, Described, Stored):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         exposure: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
     ) -> Grouping:
         """The clusters of columns whose correlation with a selected one is at least `threshold` in size.
 
@@ -108,7 +181,7 @@ class Model(Frozen, Described, Stored):
         """
         from riata import scrutiny
 
-        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure}
+        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure, "strata": strata}
         return scrutiny.grouping(self, X, given, checks.number(threshold, "threshold", 0.01, 1))
 
     def summary(self, rows: int | None = None) -> Summary:
@@ -117,51 +190,59 @@ class Model(Frozen, Described, Stored):
         facts = f"deviance explained {self.deviance_ratio:.1%}, {status} (kkt {self.kkt:.0e})"
         facts = f"lambda {self.lam:.4g}, " * (not self.schema.recipe.is_stepwise) + facts
         return Summary(
-            "\n".join([self.schema.title(self.l1_ratio), *self.schema.on_rows, facts, "", self.coefficient_table(rows)])
+            "\n".join([self.schema.title(self.l1_ratio), *self.schema.notes, facts, "", self.coefficient_table(rows)])
         )
 
     def coefficient_table(self, rows: int | None = None) -> str:
-        cells = [("(intercept)", f"{self.intercept:.6g}")]
-        cells += [(name, f"{value:.6g}") for name, value in self._largest(rows).items()]
-        lines = [table((f"{self.df:,} of {len(self.coef):,} selected", "coefficient"), cells)]
+        names, values = self._listed(self._by_effect(rows))
+        cells = [(name, *(f"{value:.6g}" for value in row)) for name, row in zip(names, values.tolist(), strict=True)]
+        lines = [table((f"{self.df:,} of {len(self.coef):,} selected", *(self.outputs or ["coefficient"])), cells)]
         if rows is not None and self.df > rows:
             lines.append(f"  ... and {self.df - rows:,} smaller effects; summary() lists all")
-        if self.classes is not None:
+        if self.classes is not None and self.outputs:
+            lines.append("The difference between two classes' coefficients is a change in their log odds.")
+        elif self.classes is not None:
             lines.append(
-                f"Coefficients are log odds of {self.classes.tolist()[1]!r} against {self.classes.tolist()[0]!r}."
+                "Coefficients are log odds of {1!r} against {0!r}.".format(*self.classes.tolist())
+                if self.schema.family.link == "logit"
+                else "The event is {1!r}, against {0!r}.".format(*self.classes.tolist())
             )
+        if self.schema.family.joins_rows:
+            lines.append("Coefficients are log hazard ratios.")
         if self.aliased:
             lines.append(f"Aliased, and set to 0: {listing(self.aliased)}.")
         return "\n".join(lines)
 
     def table(self, rows: int | None = None) -> Table:
         """The intercept and the non-zero coefficients, or the `rows` with the largest effects."""
-        order = self._by_effect(rows)
-        columns = {
-            "coefficient": np.append(self.intercept, self.coef[order]),
-            "per_std": np.append(np.nan, self._effects[order]),
-        }
+        names, values = self._listed(order := self._by_effect(rows))
+        columns = dict(zip(self.outputs or ["coefficient"], values.T, strict=True))
+        if not self.outputs:
+            columns["per_std"] = np.append(np.full(len(names) - len(order), np.nan), self._effects[order])
         note = f"{self.df - len(order):,} smaller effects are not shown." * (self.df > len(order))
-        return Table("term", ("(intercept)", *(self.feature_names[j] for j in order.tolist())), columns, note)
+        return Table("term", names, columns, note)
 
     def plot(self, axes: Any = None, *, most: int = 30) -> Any:
         """Draws the `most` largest effects per standard deviation on matplotlib `axes` or new ones; returns them."""
-        order = self._by_effect(checks.whole_number(most, "most", 1))
-        label = "coefficient × the column's standard deviation" + f" (largest {most} of {self.df:,})" * (self.df > most)
-        return plots.coefficients(
-            [printable(self.feature_names[j]) for j in order.tolist()], self._effects[order], None, label, axes
-        )
+        effects, count = self._effects.ravel(), np.count_nonzero(self.coef)
+        order = np.argsort(-np.abs(effects), kind="stable")[: min(checks.whole_number(most, "most", 1), count)]
+        label = "coefficient × the column's standard deviation" + f" (largest {most} of {count:,})" * bool(count > most)
+        names = list(map(printable, self.schema.coefficient_names(order)))
+        return plots.coefficients(names, effects[order], None, label, axes)
 
     @property
     def _effects(self) -> Floats:
-        return self.coef * self.schema.feature_scales
+        return (self.coef.T * self.schema.feature_scales).T
 
     def _by_effect(self, count: int | None) -> Indices:
-        used = self.coef.nonzero()[0]
-        return used[np.argsort(-np.abs(self._effects[used]), kind="stable")][:count]
+        sizes = np.abs(self._effects[used := self.used])
+        return used[np.argsort(-(sizes.max(axis=1) if sizes.ndim > 1 else sizes), kind="stable")][:count]
 
-    def _largest(self, count: int | None) -> dict[str, float]:
-        return {self.feature_names[j]: float(self.coef[j]) for j in self._by_effect(count).tolist()}
+    def _listed(self, order: Indices) -> tuple[tuple[str, ...], Floats]:
+        """The names and the values (term × output) of any intercept and these columns."""
+        names = ("(intercept)", *(self.feature_names[j] for j in order.tolist()))
+        values, first = np.append(self.intercept, self.coef[order]), int(not self.schema.family.has_intercept)
+        return names[first:], values.reshape(len(names), -1)[first:]
 
     def __repr__(self) -> str:
         return str(self.summary(BRIEF_ROWS))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,25 +13,15 @@ from scipy import sparse
 
 from riata import checks, plots
 from riata.arrays import Array, Flags, Floats, Indices, read_only
-from riata.design import Moments
 from riata.errors import InputError
 from riata.lazy import lazy
-from riata.outcomes import Outcomes
 from riata.results.model import Model
-from riata.results.schema import Described, Kind, Schema, Unseen
+from riata.results.schema import Described, Kind, Rows, Schema, Unseen
 from riata.results.storing import Stored
+from riata.results.survival import Baseline
 from riata.results.text import Frozen, Summary, counted, printable, spread, table
 
 _MOST_LINES = 1000
-
-
-class Rows(NamedTuple):
-    """A reference to the training rows, as the solver read them."""
-
-    matrix: Any
-    outcomes: Outcomes
-    n_jobs: int | None = None
-    moments: Moments | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +30,7 @@ class Path(Frozen, Described, Stored):
 
     lambdas: Floats
     coefs: sparse.csr_array
+    """With K outputs, a row is a model's `coef` flattened: entry j·K + k belongs to column j and output k."""
     intercepts: Floats
     converged: Flags
     kkt: Floats
@@ -47,12 +38,24 @@ class Path(Frozen, Described, Stored):
     l1_ratio: float
     schema: Schema
     _rows: Rows | None = None
-    """Only if the criteria need them. A saved or pickled copy has none; see `with_data`."""
+    """Only if the criteria or the baselines need them. A saved or pickled copy has none; see `with_data`."""
+    _baselines: Baseline | None = None
+    """Those of a Cox path that has no rows."""
 
     @property
     def df(self) -> Indices:
-        """The number of non-zero coefficients."""
-        return np.diff(self.coefs.indptr)
+        """The number of columns with a non-zero coefficient."""
+        if not self.schema.family.is_stacked:
+            return np.diff(self.coefs.indptr)
+        columns = np.split(self.coefs.indices // self.schema.family.n_outputs, self.coefs.indptr[1:-1])
+        return np.array([len(np.unique(each)) for each in columns])
+
+    def used_coefs(self, span: slice = slice(None)) -> tuple[Indices, Floats]:
+        """The columns that any of these models uses, and their coefficients: column × any output × model."""
+        coefs, count = self.coefs[span] if span != slice(None) else self.coefs, self.schema.family.n_outputs
+        used = np.bincount(coefs.indices // count, minlength=1).nonzero()[0]
+        values = coefs[:, (count * used[:, None] + np.arange(count)).ravel()].toarray().T
+        return used, values.reshape(len(used), *self.intercepts[span].T.shape)
 
     @lazy
     def effective_df(self) -> Floats:
@@ -103,16 +106,22 @@ class Path(Frozen, Described, Stored):
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         exposure: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
     ) -> Path:
         """This path with its training rows, given as they were to the fit. Columns that it named need no naming."""
         from riata import training
 
-        rows = training.rows_of(self.schema, X, {"y": y, "weights": weights, "offset": offset, "exposure": exposure})
+        given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure, "strata": strata}
+        rows = training.rows_of(self.schema, X, given)
         training.on_rows(rows, self[-1], lambda problem: None)
         return replace(self, _rows=rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_rows": None}
+        baselines = self._baselines
+        if baselines is None and self.schema.family.joins_rows:
+            each = [model.baseline for model in self]
+            baselines = replace(each[0], log_hazards=np.array([baseline.log_hazards for baseline in each]))
+        return vars(self) | {"_rows": None, "_baselines": baselines}
 
     def __copy__(self) -> Path:
         return self
@@ -132,15 +141,18 @@ class Path(Frozen, Described, Stored):
         i = position % len(self)
         coef, entries = np.zeros(self.coefs.shape[1]), slice(*self.coefs.indptr[i : i + 2])
         coef[self.coefs.indices[entries]] = self.coefs.data[entries]
+        source = self._rows if self.schema.family.joins_rows else None
         return Model(
-            coef=coef,
-            intercept=float(self.intercepts[i]),
+            *self.schema.shaped(coef, self.intercepts[i]),
             lam=float(self.lambdas[i]),
             l1_ratio=self.l1_ratio,
             converged=bool(self.converged[i]),
             kkt=float(self.kkt[i]),
             deviance_ratio=float(self.deviance_ratio[i]),
             schema=self.schema,
+            _baseline=replace(self._baselines, log_hazards=self._baselines.log_hazards[i])
+            if self._baselines
+            else source,
         )
 
     def at(self, lam: float) -> Model:
@@ -162,15 +174,9 @@ class Path(Frozen, Described, Stored):
         kind: Kind = "response",
         unseen: Unseen = "error",
     ) -> Array:
-        """As `Model.predict`, with a column for each λ."""
-        used = np.bincount(self.coefs.indices, minlength=1).nonzero()[0]
-        return self.schema.predict(
-            self.schema.new_rows(X, offset, exposure, unseen),
-            used,
-            self.coefs[:, used].toarray().T,
-            self.intercepts,
-            kind,
-        )
+        """As `Model.predict`, with a last axis for the λ."""
+        rows = self.schema.new_rows(X, offset, exposure, unseen)
+        return self.schema.predict(rows, *self.used_coefs(), self.intercepts.T, kind)
 
     def plot(
         self, axes: Any = None, *, against: Literal["lambda", "norm", "deviance"] = "lambda", labelled: int = 10
@@ -182,7 +188,9 @@ class Path(Frozen, Described, Stored):
         if against not in ("lambda", "norm", "deviance"):
             raise InputError(f'against must be "lambda", "norm" or "deviance", not {against!r}')
         order, count = np.argsort(-self.lambdas, kind="stable"), checks.whole_number(labelled, "labelled", 0)
-        effects = (self.coefs[order] @ sparse.diags_array(self.schema.feature_scales)).tocsc()
+        effects = (
+            self.coefs[order] @ sparse.diags_array(self.schema.feature_scales.repeat(self.schema.family.n_outputs))
+        ).tocsc()
         sizes = abs(effects).sum(axis=0)
         drawn = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_LINES)]
         x, x_name = {
@@ -190,7 +198,7 @@ class Path(Frozen, Described, Stored):
             "norm": (abs(effects).sum(axis=1), "L1 norm of the standardised coefficients"),
             "deviance": (self.deviance_ratio[order], "share of the deviance explained"),
         }[against]
-        names = [printable(self.feature_names[j]) for j in drawn[:count].tolist()]
+        names = list(map(printable, self.schema.coefficient_names(drawn[:count])))
         return plots.path(x, x_name, effects[:, drawn].toarray().T, names, axes)
 
     def summary(self, rows: int | None = None) -> Summary:
@@ -201,7 +209,7 @@ class Path(Frozen, Described, Stored):
         failures = np.count_nonzero(~self.converged)
         status = f"{failures:,} NOT CONVERGED" if failures else "all converged"
         return Summary(
-            "\n".join([self.schema.title(self.l1_ratio), *self.schema.on_rows, ""])
+            "\n".join([self.schema.title(self.l1_ratio), *self.schema.notes, ""])
             + f"{counted(len(self), 'model')}, {status} (largest kkt {self.kkt.max():.0e})\n\n"
             + table(("model", "lambda", "selected", "deviance explained"), cells)
         )

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from riata import tables
 from riata.arrays import Array, Floats, Indices
-from riata.design import Design, as_design
+from riata.design import Design, Moments, as_design
 from riata.errors import InputError, counting_rows
 from riata.families import Family
 from riata.names import NumberedNames
@@ -27,6 +27,15 @@ Kind = Literal["response", "link", "class"]
 Unseen = Literal["error", "average"]
 
 
+class Rows(NamedTuple):
+    """A reference to the training rows, as the solver read them."""
+
+    matrix: Any
+    outcomes: Outcomes
+    n_jobs: int | None = None
+    moments: Moments | None = None
+
+
 class NewRows(NamedTuple):
     """Checked rows to predict."""
 
@@ -37,6 +46,7 @@ class NewRows(NamedTuple):
     kept: Indices | None
     """Their places among the `n_given` rows, if others had missing values."""
     n_given: int
+    strata: object = None
 
     def times(self, used: Indices, coefs: Floats) -> Floats:
         if self.column_map is not None:
@@ -91,9 +101,9 @@ class Schema(Frozen):
     ) -> Schema:
         n_rows, options = sample.design.n_rows, prepared.options
         return cls(
-            family=sample.family,
+            family=outcomes.loss.family,
             feature_names=sample.names,
-            feature_scales=sample.deviation,
+            feature_scales=sample.plain.deviation,
             classes=outcomes.classes,
             n_rows=n_rows,
             has_offset=options.offset is not None,
@@ -110,6 +120,28 @@ class Schema(Frozen):
         return f"{self.family.title} {self.recipe.name(l1_ratio)} on {shape}"
 
     @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the classes or responses, if each has coefficients of its own."""
+        if not self.family.is_stacked:
+            return ()
+        if self.classes is not None:
+            return tuple(map(str, self.classes.tolist()))
+        named = tuple(response.text for response in self.layout.responses) if self.layout else ()
+        return named if len(named) == self.family.n_outputs else tuple(f"y{k}" for k in range(self.family.n_outputs))
+
+    def shaped(self, coefs: Floats, intercept: Any) -> tuple[Floats, Any]:
+        """A model's `coef` and `intercept`, from a flat row of its coefficients."""
+        if self.family.is_stacked:
+            return coefs.reshape(-1, self.family.n_outputs), np.array(intercept, float)
+        return coefs, float(intercept)
+
+    def coefficient_names(self, numbers: Indices) -> list[str]:
+        """By their places in a flat row."""
+        columns, lanes = np.divmod(numbers, self.family.n_outputs)
+        prefixes = [f"{name}: " for name in self.outputs] or [""]
+        return [prefixes[k] + self.feature_names[j] for j, k in zip(columns.tolist(), lanes.tolist(), strict=True)]
+
+    @property
     def input_names(self) -> Sequence[str]:
         """The columns before any terms of degree 2."""
         return self.expansion.plain_names if self.expansion else self.feature_names
@@ -122,14 +154,26 @@ class Schema(Frozen):
             notes.append(f"{counted(self.n_outliers, 'training row')} with |z| over {self.recipe.z_limit:g} left out.")
         return notes + ["Missing predictors are imputed."] * bool(self.layout and self.layout.fills)
 
-    def predict(self, rows: NewRows, used: Indices, coefs: Floats, intercepts: Floats, kind: Kind) -> Array:
-        """Predictions (n × k) from the coefficients (len(used) × k) of the columns `used`."""
-        return rows.padded(self.on_scale(rows.linear(used, coefs, intercepts), kind))
+    @property
+    def notes(self) -> list[str]:
+        """Those `on_rows`, and the family's settings."""
+        origin = "estimated" if self.family.learnt_settings else "given"
+        return self.on_rows + [
+            f"The {name} is {value:.4g}, as {origin}." for name, value in self.family.settings.items()
+        ]
 
-    def new_rows(self, X: object, offset: object, exposure: object, unseen: Unseen = "error") -> NewRows:
+    def predict(self, rows: NewRows, used: Indices, coefs: Floats, intercepts: Floats, kind: Kind) -> Array:
+        """Each row's predictions, in the shape of `intercepts`, which is that of each used column's `coefs` too."""
+        eta = rows.linear(used, coefs.reshape(len(used), intercepts.size), intercepts.ravel())
+        return rows.padded(self.on_scale(eta.reshape(-1, *intercepts.shape), kind))
+
+    def new_rows(
+        self, X: object, offset: object, exposure: object, unseen: Unseen = "error", **labels: object
+    ) -> NewRows:
+        """`labels` may hold the strata."""
         if unseen not in ("error", "average"):
             raise InputError(f'unseen must be "error" or "average", not {unseen!r}')
-        given, kept, n_given, column_map = {"offset": offset, "exposure": exposure}, None, 0, None
+        given, kept, n_given, column_map = {"offset": offset, "exposure": exposure, **labels}, None, 0, None
         tables.require_aligned({"X": X, **given})
         if (reading := self.reading(X)) is not None:
             with np.errstate(all="ignore"):
@@ -140,7 +184,7 @@ class Schema(Frozen):
                 (X, column_map), n_given = layout.encoding.matrix_and_map(frame, unseen == "average"), source.n_rows
             design, shift = self._checked(X, given, column_map)
             design, column_map = self._expanded(design, column_map) if self.expansion else (design, column_map)
-            return NewRows(design, shift, column_map, kept, n_given)
+            return NewRows(design, shift, column_map, kept, n_given, given.get("strata"))
 
     def _expanded(self, design: Design, column_map: Any) -> tuple[Design, Any]:
         assert self.expansion is not None
@@ -162,7 +206,7 @@ class Schema(Frozen):
         if column_map is None:
             self.require_width(design.n_columns)
         design.require_usable(self.feature_names if column_map is None else NumberedNames(design.n_columns))
-        shift = total_offset(design.n_rows, *(_per_row(value, design.n_rows) for value in given.values()))
+        shift = total_offset(design.n_rows, *(_per_row(given[role], design.n_rows) for role in ("offset", "exposure")))
         return design, shift
 
     def require_width(self, count: int) -> None:
@@ -187,12 +231,13 @@ class Schema(Frozen):
     def on_scale(self, eta: Floats, kind: Kind) -> Array:
         if kind not in ("response", "link", "class"):
             raise InputError(f'kind must be "response", "link" or "class", not {kind!r}')
-        link = self.family.link_function
         if kind != "class":
-            return eta if kind == "link" else link.mean(eta)
+            return eta if kind == "link" else self.family.means(eta, axis=1)
         if self.classes is None:
             raise InputError(f"the {self.family.name} family has no classes to predict")
-        return self.classes[(eta > link.of(0.5)).astype(np.intp)]
+        if self.family.is_stacked:
+            return self.classes[eta.argmax(axis=1)]
+        return self.classes[(eta > self.family.link_function.of(0.5)).astype(np.intp)]
 
 
 def _per_row(given: object, n_rows: int) -> object:
@@ -219,5 +264,20 @@ class Described:
 
     @property
     def classes(self) -> Array | None:
-        """The sorted labels of a binomial y. Probabilities are those of the second."""
+        """The sorted labels of y. Binomial probabilities are those of the second."""
         return self.schema.classes
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the classes or responses that the coefficients' last axis stands for, if it does."""
+        return self.schema.outputs
+
+    @property
+    def shape(self) -> float | None:
+        """The negative binomial's θ, in its variance μ + μ²/θ."""
+        return self.schema.family.settings.get("shape")
+
+    @property
+    def threshold(self) -> float | None:
+        """The size of residual at which the Huber loss turns linear."""
+        return self.schema.family.settings.get("threshold")

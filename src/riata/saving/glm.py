@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.inference import GLM, Test
+from riata.inference import GLM, JointGLM, Test
 from riata.inference.covariance import KINDS, Covariance
 from riata.inference.diagnoses import Findings
 from riata.inference.residuals import Influence
@@ -28,6 +28,7 @@ def glm_record(glm: GLM) -> dict[str, Any]:
     state, findings, test_fields = glm.__getstate__(), glm.findings, ("name", "statistic", "df", "p_value")
     return {
         **{name: state[name] for name in (*_FIGURES, "weight_kind", "shape_std_error", "log_likelihood")},
+        "concordance": state.get("concordance"),
         "iterations": np.array(glm._iterations).reshape(-1, 3),
         "estimate": _fields(
             glm._estimate,
@@ -53,9 +54,19 @@ def glm_record(glm: GLM) -> dict[str, Any]:
 
 def read_glm(record: Record, model: Model) -> GLM:
     width, iterations = 1 + len(model.coef), record.array("iterations", None, 3)
+    kind: type[GLM] = GLM
+    own = dict[str, Any]()
+    if not model.schema.family.is_by_row:
+        kind, own = (
+            JointGLM,
+            {"concordance": float(record.number("concordance")) if record.has("concordance") else None},
+        )
+        if model.outputs:
+            width = 1 + (len(model.outputs) - 1) * (len(model.coef) + model.schema.recipe.fit_intercept)
     record.require(record.get("weight_kind", object) in (None, "frequency", "precision"), "weight_kind")
-    glm = GLM(
+    glm = kind(
         **vars(model),
+        **own,
         **{name: record.number(name) for name in _FIGURES},
         weight_kind=record.fields["weight_kind"],
         shape_std_error=record.get("shape_std_error", float | None),
@@ -65,7 +76,7 @@ def read_glm(record: Record, model: Model) -> GLM:
         _covariance=_read_covariance(record.record("covariance"), width),
         _rows=None,
     )
-    record.require(glm.rank <= glm.n_observations < math.inf and glm.n_observations > 0, "n_observations")
+    record.require(glm.df_residual >= 0 and 0 < glm.n_observations < math.inf, "n_observations")
     vars(glm)["log_likelihood"] = record.number("log_likelihood")
     if record.has("inspection"):
         inspection = _read_inspection(record.record("inspection"), len(glm.terms))

@@ -10,22 +10,22 @@ from scipy import sparse
 from riata.arrays import Indices
 from riata.files import File
 from riata.inference import GLM
-from riata.results import CV, Curve, Model, Path, Schema
+from riata.results import CV, Baseline, Curve, Model, Path, Schema
 from riata.saving import archive
 from riata.saving.archive import Record
 from riata.saving.glm import glm_record, read_glm
-from riata.saving.schema import read_schema, schema_record
+from riata.saving.schema import labels_record, read_labels, read_schema, schema_record
 
 
 def save(result: Model | Path | CV, file: File) -> None:
     if isinstance(result, Model):
-        used = np.arange(len(result.coef)) if isinstance(result, GLM) else result.coef.nonzero()[0]
+        used = np.arange(len(result.coef)) if isinstance(result, GLM) else result.used
         schema, record = result.schema, {"kind": "model", "model": _model_record(result, used)}
         if isinstance(result, GLM):
             record |= {"kind": "glm", "glm": glm_record(result)}
     else:
         path = result.path if isinstance(result, CV) else result
-        schema, used = path.schema, np.unique(path.coefs.indices)
+        schema, used = path.schema, np.unique(path.coefs.indices // path.schema.family.n_outputs)
         record = {"kind": "path", "path": _path_record(path)}
         if isinstance(result, CV):
             record |= {"kind": "cv", "cv": _cv_record(result)}
@@ -51,21 +51,28 @@ def load(file: File) -> Any:
 
 def _model_record(model: Model, used: Indices) -> dict[str, Any]:
     scalars = "intercept", "lam", "l1_ratio", "converged", "kkt", "deviance_ratio"
-    return {"coef": model.coef[used], **{name: getattr(model, name) for name in scalars}}
+    baseline = _baseline_record(model.baseline) if model.schema.family.joins_rows else None
+    return {"coef": model.coef[used], "baseline": baseline, **{name: getattr(model, name) for name in scalars}}
 
 
 def _read_model(record: Record, schema: Schema, used: Indices) -> Model:
-    coef = np.zeros(len(schema.feature_names))
-    coef[used] = record.array("coef", len(used), finite=True)
-    record.require(np.isfinite(record.number("intercept")), "intercept")
-    scalars = {name: float(record.number(name)) for name in ("intercept", "lam", "l1_ratio", "kkt", "deviance_ratio")}
-    return Model(coef=coef, converged=record.get("converged", bool), schema=schema, **scalars)
+    lanes = schema.family.lanes
+    coef = np.zeros((len(schema.feature_names), *lanes))
+    coef[used] = record.array("coef", len(used), *lanes, finite=True)
+    intercept = record.array("intercept", *lanes) if lanes else float(record.number("intercept"))
+    record.require(np.isfinite(intercept).all(), "intercept")
+    scalars = {name: float(record.number(name)) for name in ("lam", "l1_ratio", "kkt", "deviance_ratio")}
+    baseline, converged = _read_baseline(record, schema), record.get("converged", bool)
+    return Model(coef, intercept, converged=converged, schema=schema, _baseline=baseline, **scalars)
 
 
 def _path_record(path: Path) -> dict[str, Any]:
     names = "lambdas", "intercepts", "converged", "kkt", "deviance_ratio", "l1_ratio"
     coefs = {"values": path.coefs.data, "columns": path.coefs.indices, "starts": path.coefs.indptr}
-    return coefs | {name: getattr(path, name) for name in names}
+    baselines = path.__getstate__()["_baselines"]
+    return (
+        coefs | {"baseline": baselines and _baseline_record(baselines)} | {name: getattr(path, name) for name in names}
+    )
 
 
 def _read_path(record: Record, schema: Schema) -> Path:
@@ -74,17 +81,34 @@ def _read_path(record: Record, schema: Schema) -> Path:
     columns = record.array("columns", len(values), kind="i")
     # SciPy trusts these when it multiplies.
     record.require(count and starts[0] == 0 and starts[-1] == len(values) and (np.diff(starts) >= 0).all(), "starts")
-    record.require(((columns >= 0) & (columns < len(schema.feature_names))).all(), "columns")
+    width = len(schema.feature_names) * schema.family.n_outputs
+    record.require(((columns >= 0) & (columns < width)).all(), "columns")
     return Path(
         lambdas=lambdas,
-        coefs=sparse.csr_array((values, columns, starts), (count, len(schema.feature_names))),
-        intercepts=record.array("intercepts", count, finite=True),
+        coefs=sparse.csr_array((values, columns, starts), (count, width)),
+        intercepts=record.array("intercepts", count, *schema.family.lanes, finite=True),
         converged=record.array("converged", count, kind="b"),
         kkt=record.array("kkt", count),
         deviance_ratio=record.array("deviance_ratio", count),
         l1_ratio=float(record.number("l1_ratio")),
         schema=schema,
+        _baselines=_read_baseline(record, schema, count),
     )
+
+
+def _baseline_record(baseline: Baseline) -> dict[str, Any]:
+    return vars(baseline) | {"strata": None if baseline.strata is None else labels_record(baseline.strata, "strata")}
+
+
+def _read_baseline(owner: Record, schema: Schema, *models: int) -> Baseline | None:
+    if not schema.family.joins_rows:
+        return None
+    record = owner.record("baseline")
+    times, strata = record.array("times", None), read_labels(record.record("strata")) if record.has("strata") else None
+    starts, hazards = times == -np.inf, record.array("log_hazards", *models, len(times))
+    record.require(starts[0] and starts.sum() == (1 if strata is None else len(strata)), "strata")
+    record.require((starts[1:] | (times[1:] > times[:-1])).all() and (hazards < np.inf).all(), "times")
+    return Baseline(times, strata, hazards)
 
 
 def _cv_record(cv: CV) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ import numpy as np
 from riata import families
 from riata.arrays import Array, Indices, read_only
 from riata.design import MOST_COLUMNS
-from riata.errors import InputError
-from riata.families import Binomial, Family, NegativeBinomial, Tweedie
+from riata.errors import InputError, listing
+from riata.families import MOST_OUTPUTS, Binomial, CustomFamily, Family, Multinomial, SeveralGaussian, Tweedie
 from riata.names import NumberedNames
+from riata.penalties import CONCAVITIES, Form
 from riata.recipe import Recipe
 from riata.results import Schema
 from riata.saving.archive import Record
@@ -24,6 +25,17 @@ from riata.tables.factors import Coding, Factor
 from riata.tables.frame import Level
 from riata.tables.missing import Fills
 from riata.z_scores import MOST_PRODUCTS, Expansion
+
+_FAMILIES = {name: type(family) for name, family in families.BY_NAME.items()} | {
+    "tweedie": Tweedie,
+    "custom": CustomFamily,
+}
+_SETTINGS = {
+    **dict.fromkeys(("link", "ties", "label"), str),
+    **dict.fromkeys(("power", "shape", "threshold"), float),
+    **dict.fromkeys(("is_learnt", "grouped"), bool),
+    "n_outputs": int,
+}
 
 
 def schema_record(schema: Schema, used: Indices) -> dict[str, Any]:
@@ -35,7 +47,7 @@ def schema_record(schema: Schema, used: Indices) -> dict[str, Any]:
         "names": None if isinstance(names, NumberedNames) or schema.layout else list(names),
         "used": used,
         "scales": schema.feature_scales[used],
-        "classes": None if schema.classes is None else _classes_record(schema.classes),
+        "classes": None if schema.classes is None else labels_record(schema.classes, "y"),
         "n_rows": schema.n_rows,
         "n_dropped": schema.n_dropped,
         "has_offset": schema.has_offset,
@@ -48,7 +60,12 @@ def schema_record(schema: Schema, used: Indices) -> dict[str, Any]:
         "expansion": expansion
         and {name: getattr(expansion, name) for name in ("columns", "is_squared", "centre", "scale")},
         "n_outliers": schema.n_outliers,
-        "recipe": vars(schema.recipe),
+        "recipe": vars(schema.recipe)
+        | {
+            "form": {
+                name: getattr(schema.recipe.form, name) for name in ("concave", "concavity", "labels", "lasso_share")
+            }
+        },
     }
 
 
@@ -68,19 +85,21 @@ def read_schema(record: Record) -> tuple[Schema, Indices]:
     expansion = _read_expansion(record.record("expansion"), names) if record.has("expansion") else None
     names = expansion.names() if expansion else names
     count = len(names)
-    record.require(record.has("classes") == isinstance(family, Binomial), "classes")
+    classes = read_labels(record.record("classes")) if record.has("classes") else None
+    n_classes = family.n_outputs if isinstance(family, Multinomial) else 2 * isinstance(family, Binomial)
+    record.require((0 if classes is None else len(classes)) == n_classes, "classes")
     used, scales = record.positions("used", count), np.zeros(count)
     scales[used] = record.array("scales", len(used), finite=True)
     schema = Schema(
         family=family,
         feature_names=names,
         feature_scales=scales,
-        classes=_read_classes(record.record("classes")) if record.has("classes") else None,
+        classes=classes,
         n_rows=record.get("n_rows", int),
         has_offset=record.get("has_offset", bool),
         has_exposure=record.get("has_exposure", bool),
         aliased=record.items("aliased", str),
-        recipe=_read_recipe(record.record("recipe"), count),
+        recipe=_read_recipe(record.record("recipe"), family, count),
         layout=layout,
         expansion=expansion,
         n_outliers=record.get("n_outliers", int),
@@ -100,49 +119,63 @@ def _read_expansion(record: Record, names: Sequence[str]) -> Expansion:
     return Expansion(names, columns, record.array("is_squared", count, kind="b"), centre, scale)
 
 
-def _read_recipe(record: Record, count: int) -> Recipe:
-    values: dict[str, Any] = {}
+def _read_recipe(record: Record, family: Family, count: int) -> Recipe:
+    values: dict[str, Any] = {"form": _read_form(record.record("form"), family, count)}
     for field in fields(Recipe):
         name, kind = field.name, str(field.type)
         if kind == "bool":
             values[name] = record.get(name, bool)
-        elif record.has(name) or not kind.endswith("None"):
+        elif name != "form" and (record.has(name) or not kind.endswith("None")):
             values[name] = read_only(record.array(name, count)) if "Floats" in kind else float(record.number(name))
             record.require(not np.isnan(values[name]).any(), name)
     return Recipe(**values)
 
 
+def _read_form(record: Record, family: Family, count: int) -> Form:
+    concave, labels = record.get("concave", str | None), None
+    record.require(concave is None or record.number("concavity") > CONCAVITIES[concave][1], "concavity")
+    if record.has("labels"):
+        labels = record.array("labels", count, kind="i")
+        record.require(((labels >= 0) & (labels < count)).all(), "labels")
+    record.require(0 <= (share := float(record.number("lasso_share"))) <= 1, "lasso_share")
+    concavity, outputs = (
+        float(record.number("concavity")) if concave else None,
+        family.n_outputs if family.is_stacked else None,
+    )
+    return Form(concave, concavity, labels, share, outputs, family.groups_outputs)
+
+
 def _family_record(family: Family) -> dict[str, Any]:
-    record: dict[str, Any] = {"name": family.name, "link": family.link}
-    if isinstance(family, NegativeBinomial):
-        return record | {"shape": family.shape, "is_learnt": family.is_learnt}
-    return record | ({"power": family.power} if isinstance(family, Tweedie) else {})
+    """A custom family's function is code, so it stays out."""
+    settings = {field.name: getattr(family, field.name) for field in fields(family)}
+    return {"name": family.name, **{name: value for name, value in settings.items() if name != "function"}}
 
 
 def _read_family(record: Record) -> Family:
     name = record.get("name", str)
-    family = families.resolve(
-        Tweedie(record.number("power")) if name == Tweedie.name else name, record.get("link", str)
-    )
-    if isinstance(family, NegativeBinomial):
-        return replace(family, shape=record.get("shape", float | None), is_learnt=record.get("is_learnt", bool))
+    kind: Any = SeveralGaussian if name == "gaussian" and "n_outputs" in record.fields else _FAMILIES[name]
+    settings = {
+        field.name: None if field.name == "function" else record.get(field.name, _SETTINGS[field.name])
+        for field in fields(kind)
+        if field.init
+    }
+    family = kind(**settings)
+    record.require(int(family.is_stacked) <= family.n_outputs - 1 < MOST_OUTPUTS, "n_outputs")
+    record.require(None not in family.settings.values(), "name")
     return family
 
 
-def _classes_record(classes: Array) -> dict[str, Any]:
-    labels = [label.item() if isinstance(label, np.generic) else label for label in classes.tolist()]
-    if classes.dtype.kind not in "biufUOT" or not all(isinstance(label, Level) for label in labels):
-        raise InputError(f"the class labels {labels!r} cannot be saved; make y text, numbers or booleans")
-    return {"labels": labels, "kind": classes.dtype.kind}
+def labels_record(labels: Array, role: str) -> dict[str, Any]:
+    plain = [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
+    if labels.dtype.kind not in "biufUOT" or not all(isinstance(label, Level) for label in plain):
+        raise InputError(f"the labels {listing(plain)} cannot be saved; make {role} text, numbers or booleans")
+    return {"labels": plain, "kind": labels.dtype.kind}
 
 
-def _read_classes(record: Record) -> Array:
-    labels, dtypes = (
-        record.items("labels", Level),
-        {"b": bool, "i": int, "u": np.uint64, "f": float, "U": str, "T": str, "O": object},
-    )
-    record.require(len(labels) == 2 and record.get("kind", str) in dtypes, "labels")
-    return np.array(labels, dtypes[record.fields["kind"]])
+def read_labels(record: Record) -> Array:
+    dtypes = {"b": bool, "i": int, "u": np.uint64, "f": float, "U": str, "T": str, "O": object}
+    record.require(record.get("kind", str) in dtypes, "kind")
+    return np.array(record.items("labels", Level), dtypes[record.fields["kind"]])
 
 
 def _layout_record(layout: Layout) -> dict[str, Any]:

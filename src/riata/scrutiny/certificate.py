@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from riata import training
 from riata.arrays import Floats
@@ -25,6 +24,7 @@ from riata.solve import Batch, Problem, Subproblem, factorise, find_rank, solve_
 from riata.solve.information import Basis
 
 _TIGHT_ENOUGH = 1e-10
+_REACH = 10.0  # times the size of the largest coefficient
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +32,7 @@ class Certificate(Frozen):
     kkt: float
     """The largest of the `residuals`, and of the intercept's."""
     gap: float
-    """The objective exceeds its optimum by at most this share of the null model's objective."""
+    """The objective exceeds its optimum by at most this share of the null model's. It is NaN for MCP and SCAD."""
     residuals: Floats
     """Each column's violation of its optimality condition, as a share of λ (at 0, of the largest null gradient)."""
     objective: float
@@ -45,18 +45,17 @@ class Certificate(Frozen):
 
     def __repr__(self) -> str:
         worst = printable(repr(self.feature_names[int(self.residuals.argmax())])) if len(self.residuals) else "none"
+        claim = f"is within {self.gap:.1g} of its optimum, as a share of the null model's"
         return (
-            f"The objective, {self.objective:.8g}, is within {self.gap:.1g} of its optimum, as a share of the null "
-            f"model's.\nThe optimality conditions hold to {self.kkt:.1g} (the worst column is {worst})."
+            f"The objective, {self.objective:.8g}, {'is not convex' if np.isnan(self.gap) else claim}.\n"
+            f"The optimality conditions hold to {self.kkt:.1g} (the worst column is {worst})."
         )
 
 
 def certify(model: Model, X: object, given: Mapping[str, Any]) -> Certificate:
     family, recipe = model.schema.family, model.schema.recipe
     if not family.suits_a_penalty or getattr(model, "firth", False):
-        raise InputError(
-            "a certificate needs a convex objective, which Firth's fit, a learnt shape and some links lack"
-        )
+        raise InputError("a certificate needs a convex loss, which Firth's fit and some links lack")
     if 0 < recipe.blend < 1:
         raise InputError("a blend of two fits minimises no objective; certify those with blend 0 and 1")
 
@@ -64,19 +63,19 @@ def certify(model: Model, X: object, given: Mapping[str, Any]) -> Certificate:
         lam, sample = 0.0 if recipe.is_refitted else model.lam, problem.sample
         if recipe.is_refitted:
             problem = problem.pinning((model.coef == 0) & ~problem.penalty.unpenalised)
-        coefs = sparse.csr_array(model.coef[None])
-        batch = training.as_batch(problem, np.array([lam]), np.array([model.intercept]), coefs)
+        batch = training.batch_of(problem, model, lam)
         if recipe.is_corrected:
             batch = batch._replace(points=batch.points / correction(problem, batch))
-        whole = Subproblem(problem, np.arange(len(model.coef)))
+        whole = Subproblem(problem, np.arange(len(problem.units)))
         point = _spread(batch, whole.width)
         losses, gradients, _ = whole.evaluate(point[None])
         residuals = whole.shares_violated(batch.lambdas, point[None], gradients)[0]
-        objective, penalty = float(losses[0] + lam * problem.penalty.value(point[1:])), problem.penalty
+        objective, penalty = float(losses[0] + whole.penalty_at(lam, point)), problem.penalty
         is_feasible = ((penalty.lower <= point[1:]) & (point[1:] <= penalty.upper)) | sample.inert
         excess = _excess(whole, lam, point, objective) if is_feasible.all() else np.inf
         gap = excess / sample.null_loss if sample.null_loss else np.inf if excess > 0 else 0.0
-        return Certificate(float(residuals.max()), max(gap, 0.0), residuals[1:], objective, model.feature_names)
+        by_column = residuals[1 : 1 + model.coef.size].reshape(len(model.coef), family.n_outputs).max(axis=1)
+        return Certificate(float(residuals.max()), max(gap, 0.0), by_column, objective, model.feature_names)
 
     return training.on_rows(training.rows_of(model.schema, X, given), model, job, are_own=False)
 
@@ -88,14 +87,33 @@ def _spread(batch: Batch, width: int) -> Floats:
 
 
 def _excess(whole: Subproblem, lam: float, point: Floats, objective: float) -> float:
-    bound, sample = _dual_bound(whole, lam, point), whole.sample
+    sample, penalty = whole.sample, whole.problem.penalty
+    if lam and not penalty.is_convex:
+        return np.nan
+    least = _dual_bound if sample.family.is_by_row and not penalty.is_blockwise else _tangent_bound
+    bound = least(whole, lam, point)
     if not objective - bound <= _TIGHT_ENOUGH * sample.null_loss:
         try:
             better = solve_one(replace(whole.problem, tol=1e-10 if sample.design.is_sparse else 1e-16), lam)[1]
-            bound = max(bound, _dual_bound(whole, lam, _spread(better, whole.width)))
+            bound = max(bound, least(whole, lam, _spread(better, whole.width)))
         except SeparationError:
             pass
     return objective - bound
+
+
+def _tangent_bound(whole: Subproblem, lam: float, point: Floats) -> float:
+    """A convex objective lies above its tangent, which can fall only so far within the optimum's reach.
+
+    No penalised coefficient can cost more than the objective here. The others are taken to be within `_REACH`.
+    """
+    (loss,), gradients, _ = whole.evaluate(point[None])
+    objective, penalty = loss + whole.penalty_at(lam, point), whole.problem.penalty
+    slopes, sizes = whole.violations(np.array([lam]), point[None], gradients)[0, 1:], np.abs(point[1:])
+    limits = np.fmin(objective / (lam * penalty.kinks), np.sqrt(2 * objective / (lam * penalty.ridge)))
+    unit = whole.sample.slope / whole.sample.curvature + sizes.max()
+    falls = slopes @ (sizes + np.where(np.isfinite(limits), limits, _REACH * unit))
+    falls += abs(gradients[0, 0]) * whole.sample.fit_intercept * _REACH * (unit + abs(point[0]))
+    return max(float(objective - falls), 0.0)
 
 
 def _dual_bound(whole: Subproblem, lam: float, point: Floats) -> float:

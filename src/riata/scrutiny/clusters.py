@@ -11,6 +11,7 @@ from scipy import sparse
 
 from riata import training
 from riata.arrays import Floats, Indices, spans
+from riata.pairings import require_pairing
 from riata.results import Model, Table
 from riata.results.table import Report
 from riata.results.text import counted
@@ -52,9 +53,11 @@ class Grouping:
 
 
 def grouping(model: Model, X: object, given: Mapping[str, Any], threshold: float) -> Grouping:
+    require_pairing("a grouping report", model.schema.family, model.schema.recipe.form)
+
     def job(problem: Problem) -> Grouping:
         own = problem.sample
-        sample = own if own.fit_intercept else Sample(own.design, own.loss, own.names, fit_intercept=True)
+        sample = own if own.is_centred else Sample(own.design, own.loss, own.names, fit_intercept=True)
         effects = model.coef * sample.deviation
         clusters = [each[problem.penalty.movable[each]] for each in _clusters(sample, effects, threshold)]
         # The dummies of one factor mirror each other, which tells nothing.

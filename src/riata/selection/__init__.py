@@ -5,7 +5,7 @@ from riata.selection.criteria import Criterion
 from riata.selection.cross_validation import Search, cross_validate, on_folds
 from riata.selection.degrees import effective_df
 from riata.selection.folds import Fold, Plan, is_pairs, make_folds, shuffled
-from riata.selection.measures import Measure
+from riata.selection.measures import Measure, suited_measures
 from riata.selection.ridge_left_out import ridge_left_out
 from riata.selection.scoring import most_at_once, out_of_fold, summarised
 from riata.selection.stepwise import select_forward
@@ -30,6 +30,7 @@ __all__ = [
     "shuffled",
     "solve_for_budget",
     "solve_for_columns",
+    "suited_measures",
     "summarised",
     "tightened",
 ]

@@ -11,10 +11,11 @@ import numpy as np
 from riata import checks
 from riata.arrays import Flags, Floats
 from riata.errors import InputError, listing
+from riata.families import Family
 from riata.lazy import lazy
 from riata.results import Path
 from riata.results.cv import simplest_within
-from riata.selection.degrees import Degrees, are_counts, on_rows, with_degrees
+from riata.selection.degrees import Degrees, are_counts, on_rows, require_degrees, with_degrees
 from riata.solve import Batch, Problem, Subproblem
 
 NAMES = ("aic", "aicc", "bic", "ebic", "cp", "gcv", "gic")
@@ -34,6 +35,8 @@ class Criterion:
         family, recipe = path.schema.family, path.schema.recipe
         if not isinstance(name, str) or (name := name.lower()) not in NAMES:
             raise InputError(f"the criterion must be one of {listing(NAMES)}, not {name!r}; fit_cv has leave-one-out")
+        require_likelihood(family)
+        require_degrees(path)
         if name in ("cp", "gcv") and not family.estimates_dispersion:
             raise InputError(
                 f'"{name}" is for families with a dispersion, such as the gaussian; for {family.name}, use "aic"'
@@ -141,7 +144,7 @@ class Criterion:
         def job(problem: Problem, batch: Batch) -> float:
             assert self.path._rows is not None
             eta = Subproblem(problem, batch.columns).columns.times(batch.points[i, None])
-            (_, slopes, curvatures), outcomes = problem.sample.loss.at(eta), self.path._rows.outcomes
+            _, slopes, curvatures = (outcomes := self.path._rows.outcomes).loss.at(eta)
             pearson = self._n * np.sum(slopes[0] ** 2 / curvatures, where=curvatures > 0)
             if (spare := outcomes.row_weights @ (outcomes.loss.weights > 0) - self._counts[i]) < 1:
                 raise InputError("too few rows are left over to estimate the dispersion; give it as dispersion=")
@@ -171,9 +174,11 @@ class Criterion:
 
     @lazy
     def _counts(self) -> Floats:
-        return (
-            self.path.effective_df if self.degrees is None else self.degrees
-        ) + self.path.schema.recipe.fit_intercept
+        schema, family = self.path.schema, self.path.schema.family
+        intercepts = (
+            schema.recipe.fit_intercept * family.has_intercept * (family.n_outputs - family.sees_only_differences)
+        )
+        return (self.path.effective_df if self.degrees is None else self.degrees) + intercepts
 
     @lazy
     def _deviances(self) -> Floats:
@@ -187,8 +192,9 @@ class Criterion:
 
     @lazy
     def _is_candidate(self) -> Flags:
-        factors = self.path.schema.recipe.factors
-        return np.ones(len(self.path.feature_names), bool) if factors is None else (factors > 0) & (factors < np.inf)
+        if (factors := self.path.schema.recipe.factors) is None:
+            return np.ones(self.path.coefs.shape[1], bool)
+        return ((factors > 0) & (factors < np.inf)).repeat(self.path.schema.family.n_outputs)
 
     @property
     def _n_candidates(self) -> int:
@@ -197,7 +203,16 @@ class Criterion:
     @property
     def _n_selected(self) -> Floats:
         is_plain = self.path.schema.recipe.factors is None
-        return self.path.df.astype(float) if is_plain else (self.path.coefs != 0) @ self._is_candidate.astype(float)
+        return (
+            np.diff(self.path.coefs.indptr) * 1.0
+            if is_plain
+            else (self.path.coefs != 0) @ self._is_candidate.astype(float)
+        )
+
+
+def require_likelihood(family: Family) -> None:
+    if not family.has_likelihood:
+        raise InputError(f"criteria need a likelihood, and the {family.title} loss is not one; use cross-validation")
 
 
 def _corrected_charge(counts: Floats, n: float) -> Floats:

@@ -48,20 +48,22 @@ def on_folds(
 ) -> CV:
     """The grids and the path come from all of `inputs`, or from the `final` rows."""
     measure, size = Measure.of(search.measure, inputs.scored), grid_size(search.grid)
-    scorer = Scorer(inputs, folds, measure, size, progress, predicts=search.predicts)
+    is_own = isinstance(search.grid, int)
+    scorer = Scorer(inputs, folds, measure, size, progress, predicts=search.predicts, has_own_grid=is_own)
     posed = final.posed(size) if final else scorer.posed()
-    estimators = {mix: Estimator(*posed, mix) for mix in search.l1_ratios}
+    estimators = {mix: Estimator(*posed, mix, has_own_grid=is_own) for mix in search.l1_ratios}
     jobs = [(mix, grid_of(estimator, search.grid)) for mix, estimator in estimators.items()]
     builders, early = dict[tuple[float, float], PathBuilder](), list[Callable[[], None]]()
-    if len(jobs) == 1 and inputs.blends == (1,):  # the final fit need not wait for the choice
+    may_end = any(estimator.ends_early for estimator in estimators.values())
+    if len(jobs) == 1 and inputs.blends == (1,) and not may_end:  # the final fit need not wait for the choice
         builder = builders[jobs[0][0], 1] = PathBuilder(estimators[jobs[0][0]], 1.0)
         progress.expect(size)
         early.append(partial(builder.extend, jobs[0][1], progress))
     curves = []
     for (mix, _), found in zip(jobs, scorer.curves(jobs, early), strict=True):
         curves += _extended(found, estimators[mix], search.grid, lambda more, mix=mix: scorer.curves([(mix, more)])[0])  # type: ignore[misc]
-    curves = [curve.at(~np.isnan(curve.mean)) if curve.blend < 1 else curve for curve in curves]
-    while True:  # a relaxed path can end sooner on all rows than in the folds, and so change the choice
+    curves = [curve.at(~np.isnan(curve.mean)) if curve.blend < 1 or may_end else curve for curve in curves]
+    while True:  # a relaxed or saturating path can end sooner on all rows than in the folds, and so change the choice
         chosen = _best(curves := [curve for curve in curves if len(curve.lambdas)])
         curve = curves[chosen]
         builder = builders.setdefault(

@@ -23,14 +23,29 @@ def are_counts(path: Path) -> bool:
     return path.l1_ratio == 1 or path.schema.recipe.is_refitted
 
 
+def require_degrees(path: Path) -> None:
+    family, recipe = path.schema.family, path.schema.recipe
+    is_smooth = family.is_by_row and (recipe.form.is_plain or not path.l1_ratio)
+    is_counted = are_counts(path) and not (recipe.form.has_groups or (family.is_stacked and family.is_quadratic))
+    if not (is_smooth or recipe.is_refitted or is_counted):
+        raise InputError(
+            f"riata has no formula for the degrees of freedom of the {family.title} {recipe.name(path.l1_ratio)}; "
+            "choose by cross-validation"
+        )
+
+
 def effective_df(path: Path) -> Floats:
+    require_degrees(path)
     return _counts(path) if are_counts(path) else with_degrees(path, Degrees.all)
 
 
 def _counts(path: Path) -> Floats:
     coefs, recipe = path.coefs, path.schema.recipe
+    if (family := path.schema.family).sees_only_differences:  # one coefficient of a full column is redundant
+        columns = np.split(coefs.indices // family.n_outputs, coefs.indptr[1:-1])
+        return np.array([np.minimum(np.bincount(each), family.n_outputs - 1).sum() for each in columns], float)
     if recipe.lower is None and recipe.upper is None:
-        return path.df.astype(float)
+        return np.diff(coefs.indptr).astype(float)
     is_free = np.ones(coefs.nnz, bool)
     for bound in recipe.lower, recipe.upper:
         is_free &= bound is None or coefs.data != bound[coefs.indices]

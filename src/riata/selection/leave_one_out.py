@@ -29,6 +29,7 @@ Part = tuple[Indices, Floats]
 
 
 def require_possible(inputs: Inputs, plan: Plan, measure: Measure) -> None:
+    inputs.require_pairing('folds="loo"')
     options = inputs.options
     unsuited = {
         "fold_groups": plan.groups is not None,

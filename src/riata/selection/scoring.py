@@ -18,7 +18,7 @@ from riata.progress import Progress
 from riata.results import Curve
 from riata.selection.folds import Fold, is_partition
 from riata.selection.measures import Measure
-from riata.solve import Batch, Sample
+from riata.solve import Batch, Sample, sample_of
 
 _MOST_MERGED_FOLDS = 100
 _FOLD_BYTES = 96 << 20  # about what a running fold holds of large data
@@ -32,7 +32,7 @@ class _Scores(NamedTuple):
 
     errors: Floats
     converged: Flags
-    means: Floats  # λ × held-out row, or λ × 0
+    means: Floats  # λ × any output × held-out row; there are no rows unless they were asked for
 
 
 class Scorer:
@@ -45,9 +45,11 @@ class Scorer:
         progress: Progress,
         *,
         predicts: bool,
+        has_own_grid: bool = False,
     ) -> None:
         self._inputs, self._folds, self._measure, self._progress = inputs, folds, measure, progress
         self._lambda_count, self._predicts, self._weights = lambda_count, predicts, inputs.scored.loss.weights
+        self._has_own_grid = has_own_grid
         for fold in folds:
             measure.require_defined(fold.test, f"fold {fold.name}")
         design, loss, per_repeat = inputs.design, inputs.loss, len(folds) / (1 + folds[-1].repeat)
@@ -76,7 +78,7 @@ class Scorer:
         if held_out is None:
             sample = inputs.sample(moments)
         else:
-            sample = Sample(
+            sample = sample_of(
                 inputs.design, loss, inputs.names, inputs.prepared.fit_intercept, moments, held_out.training_loss
             )
         return inputs.adapted(sample), sample
@@ -106,7 +108,8 @@ class Scorer:
         fold = self._folds[k]
         try:
             inputs, sample = self.posed(fold)
-            return [self._score_path(k, Estimator(inputs, sample, mix, is_reported=False), grid) for mix, grid in jobs]
+            estimator = partial(Estimator, inputs, sample, is_reported=False, has_own_grid=self._has_own_grid)
+            return [self._score_path(k, estimator(mix), grid) for mix, grid in jobs]
         except SeparationError as error:
             raise SeparationError(f"when fold {fold.name} is held out, {error}", error.columns) from None
 
@@ -114,7 +117,7 @@ class Scorer:
         (lambdas, places), blends, done = descending(lambdas), self._inputs.blends, 0
         shape = len(blends), len(lambdas)
         errors, converged = np.full(shape, np.nan), np.ones(shape, bool)
-        means = np.full((*shape, len(self._folds[k].test) * self._predicts), np.nan)
+        means = np.full((*shape, *self._inputs.loss.family.lanes, len(self._folds[k].test) * self._predicts), np.nan)
         for batches in estimator.solve(lambdas, blends, may_stop=True):
             for b, batch in enumerate(batches):
                 if len(batch.lambdas):
@@ -129,21 +132,22 @@ class Scorer:
     def _held_out(self, k: int, sample: Sample, batch: Batch) -> tuple[Floats, Floats | float]:
         """The measure on fold `k` under each model, and its predictions if they are wanted."""
         is_plain = self._measure.kind == "deviance" and not self._predicts
+        is_plain &= not (sample.family.joins_rows or self._inputs.scored.loss.family.learnt_settings)
         if is_plain and self._fold_moments and sample.moments_resolve(batch.points):
             coefs = np.zeros((len(batch.lambdas), len(sample.scale)))
             coefs[:, batch.columns] = batch.points[:, 1:] / sample.scale[batch.columns]
             centre = np.append(sample.centre, sample.y_shift)
             return self._fold_moments[k].mean_squared_errors(centre, batch.points[:, 0], coefs), np.nan
-        rows = self._folds[k].test
-        etas = linear_predictors(sample, batch, rows)
+        fold, measure = self._folds[k], self._measure
         if is_plain:  # the compiled loss is quicker, and y's mean costs it no digits
-            return 2 * np.maximum(sample.loss.rows(rows).reweighted(self._weights[rows]).at(etas).losses, 0), np.nan
-        etas += sample.y_shift
-        return self._measure.scores(rows, etas), self._measure.means(rows, etas) if self._predicts else np.nan
+            loss = sample.loss.rows(fold.test).reweighted(self._weights[fold.test])
+            return 2 * np.maximum(loss.at(linear_predictors(sample, batch, fold.test)).losses, 0), np.nan
+        scores, etas = measure.on_fold(fold, lambda rows: linear_predictors(sample, batch, rows) + sample.levels)
+        return scores, measure.means(fold.test, etas) if self._predicts else np.nan
 
 
 def linear_predictors(sample: Sample, batch: Batch, rows: Any) -> Floats:
-    """Model × row, without the offset and the sample's `y_shift`."""
+    """Model × row, without the offset and the sample's `levels`."""
     used = np.flatnonzero(batch.points[:, 1:].any(axis=0))
     return sample.columns(batch.columns[used], rows=rows).times(batch.points[:, np.append(0, 1 + used)])
 
@@ -157,12 +161,11 @@ def summarised(errors: Floats, folds: list[Fold], weights: Floats) -> tuple[Floa
 
 
 def out_of_fold(folds: list[Fold], means: list[Floats], n_rows: int) -> Floats:
-    """Row × model, from each fold's model × held-out row."""
-    sums = np.zeros((n_rows, len(means[0])))
+    """Row × any output × model, from each fold's transpose."""
+    sums = np.zeros((n_rows, *means[0].T.shape[1:]))
     for fold, values in zip(folds, means, strict=True):
         np.add.at(sums, fold.test, values.T)
-    sums /= np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n_rows)[:, None]
-    return sums
+    return (sums.T / np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n_rows)).T
 
 
 def most_at_once(inputs: Inputs, *, reads_rows: bool) -> int:
@@ -171,9 +174,9 @@ def most_at_once(inputs: Inputs, *, reads_rows: bool) -> int:
     squares = 30 * min(design.n_rows, design.n_columns) ** 2 * (not design.is_sparse)
     each = (
         max(min(_FOLD_BYTES, design.nbytes), squares)
-        + 100 * design.n_columns
-        + 2 * design.nbytes * inputs.learns_in_folds
-        + 60 * design.n_rows * reads_rows
+        + 100 * design.n_columns * inputs.loss.family.n_outputs
+        + 2 * design.nbytes * inputs.copies_in_folds
+        + 60 * design.n_rows * reads_rows * inputs.loss.family.n_outputs
     )
     budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
     return max(1, budget // each)

@@ -12,7 +12,7 @@ from riata.fitting import PathBuilder
 from riata.inputs import Inputs
 from riata.progress import Progress
 from riata.results import Path, Stepwise
-from riata.selection.criteria import Criterion
+from riata.selection.criteria import Criterion, require_likelihood
 from riata.selection.folds import Plan, make_folds
 from riata.selection.measures import Measure
 from riata.selection.scoring import Scorer
@@ -24,12 +24,15 @@ def select_forward(
     inputs: Inputs, criterion: str, most: int | None, plan: Plan, measure: object, progress: Progress
 ) -> Stepwise:
     """Takes twice as many steps for as long as the best is among the last quarter."""
+    inputs.require_pairing("forward selection")
     options = inputs.options
     if (
         names := [name for name in ("relax", "corrected", "adaptive") if getattr(options, name)]
         + ["a bound"] * inputs.has_bounds
     ):
         raise InputError(f"forward selection has no penalty, so {names[0]} does not apply")
+    if criterion != "cv":
+        require_likelihood(inputs.loss.family)
     inputs, scorer = replace(inputs, is_stepwise=True), None
     if criterion == "cv":
         folds = make_folds(plan, inputs.scored.loss)

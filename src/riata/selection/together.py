@@ -75,7 +75,7 @@ def _pilot(problem: Problem, stride: int, lambdas: Floats) -> tuple[Floats, Floa
     done = 0
     for batch in Solver(pilot).solve(np.maximum(lambdas[order], least)):
         places, done = order[done : done + len(batch.lambdas), None], done + len(batch.lambdas)
-        points[places, np.append(0, 1 + batch.columns)] = np.column_stack(pilot.in_user_units(batch))
+        points[places, np.append(0, 1 + batch.columns)] = np.column_stack(pilot.in_user_units(batch)[::2])
 
     def root_at(k: int) -> tuple[Floats, float]:
         hessian = block.gram(loss.at(block.times(points[k, None])).curvatures)

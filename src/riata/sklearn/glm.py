@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 import riata
-from riata import checks
+from riata import checks, families
 from riata.arrays import Floats
+from riata.errors import InputError
 from riata.families import Loss
 from riata.sklearn.base import LinearRegressor, parameters
 
@@ -41,7 +42,13 @@ class GLMRegressor(LinearRegressor):
             checks.number(self.alpha, "alpha", 0, checks.LARGEST),
             {"family": self.family, "link": self.link, "weights": weights},
         )
-        if alpha or X.shape[1] >= (len(y) if weights is None else np.count_nonzero(weights)):
+        if not (family := families.resolve(self.family, self.link)).is_by_row:
+            raise InputError(f"GLMRegressor predicts one mean for each row; for {family.name}, use riata.fit")
+        if (
+            alpha
+            or not family.has_likelihood
+            or X.shape[1] >= (len(y) if weights is None else np.count_nonzero(weights))
+        ):
             self.model_ = riata.fit(X, y, lam=alpha, l1_ratio=self.l1_ratio, **options, **self._options(X))
         else:
             self.model_ = riata.fit_glm(X, y, fit_intercept=self.fit_intercept, **options)

@@ -127,7 +127,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
     def _left_out(
         self, design: Design, y: Any, weights: Floats | None, lambdas: Floats
     ) -> tuple[Floats, Floats, Floats]:
-        loss = Outcomes.check(design.n_rows, Gaussian(), y, weights, None, None).loss
+        loss = Outcomes.check(design.n_rows, Gaussian(), {"y": y, "weights": weights}).loss
         moments = Moments.of(design, loss.y, loss.weights) if design.n_columns < design.n_rows else None
         fit_intercept = checks.flag(self.fit_intercept, "fit_intercept")
         sample = checked_sample(design, loss, NumberedNames(design.n_columns), fit_intercept, moments)

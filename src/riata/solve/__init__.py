@@ -5,14 +5,17 @@ from riata.solve.batch import Batch
 from riata.solve.forward import Forward
 from riata.solve.grid import automatic_grid, continuation, is_shallow
 from riata.solve.information import Basis, Information, factorise
+from riata.solve.joint import JointFit, fit_jointly
 from riata.solve.likelihood import Likelihood, Position, evaluate
 from riata.solve.maximum_likelihood import Rank, estimate, find_rank
+from riata.solve.pilot import with_learnt_settings
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.refit import Refitter
 from riata.solve.sample import Sample
 from riata.solve.scoring import TOL, Iteration, Solution, minimise
 from riata.solve.separation import open_sides
 from riata.solve.solver import Solver, solve_one
+from riata.solve.stacked import StackedSample, sample_of
 
 __all__ = [
     "TOL",
@@ -21,6 +24,7 @@ __all__ = [
     "Forward",
     "Information",
     "Iteration",
+    "JointFit",
     "Likelihood",
     "Position",
     "Problem",
@@ -29,6 +33,7 @@ __all__ = [
     "Sample",
     "Solution",
     "Solver",
+    "StackedSample",
     "Subproblem",
     "adaptive_weights",
     "automatic_grid",
@@ -37,8 +42,11 @@ __all__ = [
     "evaluate",
     "factorise",
     "find_rank",
+    "fit_jointly",
     "is_shallow",
     "minimise",
     "open_sides",
+    "sample_of",
     "solve_one",
+    "with_learnt_settings",
 ]

@@ -66,7 +66,7 @@ class Descent(FreshCurvature):
 
     def begin(self, run: Run, row: int) -> None:
         """The linear predictor is extrapolated too, and corrected for the few coefficients that were cut short."""
-        reach, (earlier, last) = newton.extrapolate(run, row), self._etas
+        reach, (earlier, last) = newton.extrapolate(run, run.terms, row), self._etas
         eta = self._block.times(run.vectors[newton.TRIAL_GRADIENT, row, None])[0]
         eta += last
         eta += reach * (last - earlier)

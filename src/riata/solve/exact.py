@@ -24,12 +24,16 @@ class Workspace:
     def fit(self, sub: Subproblem, keep: int = 0) -> Floats:
         """Makes room for `sub`, keeping the first `keep` rows and columns. Returns the place for its Hessian."""
         if len(self.quadratic.hessian) < sub.width:
-            room = min(sub.width + min(max(sub.width, 64), 500), 1 + sub.sample.design.n_columns)
+            room = min(sub.width + min(max(sub.width, 64), 500), 1 + len(sub.problem.units))
             self._grow(room | 8, keep)  # a power of two would thrash the cache
         if not keep:
             self.quadratic.order[-1] = 0
         self.quadratic = self.quadratic._replace(terms=sub.terms)
         return self.quadratic.hessian[: sub.width, : sub.width]
+
+    def holding(self, sub: Subproblem, hessian: Floats) -> active_set.Quadratic:
+        self.fit(sub)[:] = hessian
+        return self.quadratic
 
     def _grow(self, room: int, keep: int) -> None:
         """One square at a time, so that old and new are never all in memory."""

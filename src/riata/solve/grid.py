@@ -33,7 +33,7 @@ def automatic_grid(solver: Solver, count: int) -> Floats:
 def is_shallow(solver: Solver, lam: float) -> bool:
     """Whether `lam` still shuts out a typical column. A grid ends so if a few columns are penalised far less."""
     penalty = solver.problem.penalty
-    lasso = penalty.lasso[penalty.selectable]
+    lasso = penalty.kinks[penalty.selectable]
     return bool(solver.lambda_max and len(lasso) and lam * np.median(lasso) > 0.02 * solver.problem.sample.slope)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riata.arrays import EPSILON, Floats
+from riata.arrays import EPSILON, Floats, spans
 from riata.design import Columns
 from riata.families import Loss
 from riata.solve.information import Basis, Information, factorise
@@ -22,19 +22,37 @@ def evaluate(
     curvatures: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """The loss and its gradient at each of `points`, in one pass. Fills in the rows' derivatives if they are given."""
+    if loss.family.joins_rows:
+        return _evaluate_whole(columns, loss, points, slopes)
 
     def of_rows(rows: slice) -> Floats:
         block, out = columns.read(rows), np.empty((len(points), 1 + columns.width))
         found = (loss if len(parts) == 1 else loss.rows(rows)).at(block.times(points))
         out[:, 0], out[:, 1:] = found.losses, block.transposed_times(found.slopes)
         if slopes is not None:
-            slopes[:, rows] = found.slopes
+            slopes[..., rows] = found.slopes
         if curvatures is not None:
             curvatures[rows] = found.curvatures
         return out
 
     total = columns.workers.sum(of_rows, parts, points.nbytes)
     return total[:, 0], np.ascontiguousarray(total[:, 1:])
+
+
+def _evaluate_whole(columns: Columns, loss: Loss, points: Floats, slopes: Floats | None) -> tuple[Floats, Floats]:
+    """Two passes, for a few points at a time, since the loss needs all rows at once."""
+    losses, gradients = np.empty(len(points)), np.empty(points.shape)
+
+    def of_points(span: slice) -> None:
+        etas = columns.times(points[span])
+        for part in spans(len(etas), (1 << 16) // columns.n_rows):
+            losses[span][part], etas[part], _ = loss.at(etas[part])
+        gradients[span] = columns.transposed_times(etas)
+        if slopes is not None:
+            slopes[span] = etas
+
+    columns.workers.map(of_points, spans(len(points), 8))
+    return losses, gradients
 
 
 @dataclass

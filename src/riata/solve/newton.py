@@ -6,10 +6,12 @@ The rules for accepting and stopping are in `kernels.newton`. A subclass says ho
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array, Floats
+from riata.arrays import Floats
 from riata.kernels import newton
 from riata.kernels.newton import (
     BEND,
@@ -29,7 +31,6 @@ from riata.kernels.newton import (
     TRIAL_GRADIENT,
     Run,
 )
-from riata.solve.exact import Workspace
 from riata.solve.methods import History, Solved
 from riata.solve.problem import Evaluation, Subproblem
 
@@ -43,7 +44,7 @@ def start_run(sub: Subproblem, lambdas: Floats, history: History) -> Run:
     vectors, ledger = np.zeros((newton.VECTORS, rows, sub.width)), np.zeros((rows, newton.ENTRIES))
     ledger[:HISTORY, LAMBDA], ledger[HISTORY:, LAMBDA] = history.lambdas, lambdas
     vectors[POINT, :HISTORY] = vectors[TRIAL, :HISTORY] = history.points
-    return Run(vectors, ledger, sub.terms, sub.problem.rules)
+    return Run(vectors, ledger, sub.form, sub.problem.rules)
 
 
 def outcome(run: Run) -> Solved:
@@ -52,20 +53,21 @@ def outcome(run: Run) -> Solved:
 
 
 class HeldHessian:
-    """Minimises each model by the active-set method. The gradient decides the answer, so the Hessian may be old."""
+    """Minimises each model on a Gram matrix. The gradient decides the answer, so the Hessian may be old."""
 
-    def __init__(self, stop: Array) -> None:
-        self._workspace = Workspace(stop)
+    def __init__(self, hold: Callable[[Subproblem, Floats], Any]) -> None:
+        """`hold` readies a Hessian for `kernels.any_penalty.minimise`."""
+        self._hold = hold
         self._sub: Subproblem | None = None
         self._last: Run | None = None
         self._easy = False
 
     def _refresh(self, sub: Subproblem, run: Run, row: int) -> None:
-        self._workspace.fit(sub)[:] = sub.hessian(run.vectors[POINT, row])
+        self._quadratic = self._hold(sub, sub.hessian(run.vectors[POINT, row]))
         run.ledger[:, STIFFNESS], run.ledger[:, BEND] = 1, 0
 
     def _advance(self, run: Run, row: int, anchor: int = 0, loss: float = 0.0) -> None:
-        newton.advance(run, self._workspace.quadratic, row, anchor, loss, _NOTHING, 0, _NOTHING)
+        newton.advance(run, self._quadratic, row, anchor, loss, _NOTHING, 0, _NOTHING)
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         run = start_run(sub, lambdas, history)
@@ -97,7 +99,7 @@ class HeldHessian:
         data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
         data[3] = 0 if loss.offset is None else loss.offset
         row, end = HISTORY, len(run.ledger)
-        while (row := newton.advance(run, self._workspace.quadratic, row, row - 1, 0.0, columns, formula, data)) < end:
+        while (row := newton.advance(run, self._quadratic, row, row - 1, 0.0, columns, formula, data)) < end:
             sub.sample.workers.checkpoint()
             self._refresh(sub, run, row)
 
@@ -152,7 +154,7 @@ class FreshCurvature(ABC):
 
     def begin(self, run: Run, row: int) -> None:
         """Sets the first trial point of `row`."""
-        newton.extrapolate(run, row)
+        newton.extrapolate(run, getattr(run.terms, "terms", run.terms), row)
 
     def end(self) -> None:  # noqa: B027 (optional)
         """Called when the point last evaluated is its row's answer."""

@@ -15,14 +15,15 @@ from riata.solve.screening import Screen
 from riata.solve.working_set import Planner, admitted
 
 _LONGEST_STEP = 0.5  # the least ratio of successive λ; a longer way is broken at points that are not reported
-_MOST_WAYPOINTS = 40
+_LONGEST_CONCAVE_STEP = 0.9  # there the way decides which solution is found
+_DEEPEST_WAY = 1e-12
 _FEW_COLUMNS = 64
 _UNSCREENED_BATCH = 50
 
 
 def needs_screening(problem: Problem) -> bool:
     """Whether a working set pays, or the path should hold every column from the start."""
-    waiting = int(problem.penalty.selectable.sum())
+    waiting = int(problem.penalty.selectable.sum()) // problem.sample.family.n_outputs
     is_narrow = waiting <= _FEW_COLUMNS or waiting <= min(3 * _FEW_COLUMNS, problem.sample.design.n_rows // 20)
     return problem.sample.moments is None and not is_narrow
 
@@ -55,10 +56,12 @@ class PathFollower:
 
     def _with_waypoints(self, lambdas: Floats) -> tuple[Floats, Flags]:
         starts = np.append(self._history.lambdas[-1], lambdas[:-1])
-        far = (lambdas < starts * _LONGEST_STEP**1.2).nonzero()[0] if self._screen else []
+        is_convex = self._problem.penalty.is_convex
+        step = _LONGEST_STEP if is_convex else _LONGEST_CONCAVE_STEP
+        far = (lambdas < starts * step**1.2).nonzero()[0] if self._screen or not is_convex else []
         route, wanted = lambdas, np.ones(len(lambdas), bool)
         for gap in far[::-1]:
-            count = min(int(np.ceil(np.log(lambdas[gap] / starts[gap]) / np.log(_LONGEST_STEP))), _MOST_WAYPOINTS)
+            count = int(np.ceil(np.log(max(lambdas[gap] / starts[gap], _DEEPEST_WAY)) / np.log(step)))
             stops = np.geomspace(starts[gap], lambdas[gap], count + 1)[1:-1]
             route, wanted = np.insert(route, gap, stops), np.insert(wanted, gap, np.zeros(len(stops), bool))
         return route, wanted
@@ -70,6 +73,8 @@ class PathFollower:
         index, history = self._sub.index, self._history
         # After a batch that gained nothing, no column leaves, so the set grows until it suffices.
         needed = history.points[:, 1:].any(axis=0) | self._problem.penalty.resident[index] | self._stuck
+        if self._problem.penalty.is_blockwise:
+            needed = np.isin(index, self._problem.penalty.completed(index[needed]))
         size, candidates = self._planner.plan(self._screen, history.lambdas[-1], route, index[needed])
         if candidates is None:
             self._take_all()

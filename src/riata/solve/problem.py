@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from riata.arrays import EPSILON, Flags, Floats, Indices, is_everything
-from riata.design import Columns
+from riata.design import Columns, StackedColumns
+from riata.kernels.blocks import Blocks
 from riata.kernels.newton import Rules
 from riata.kernels.penalty import UNIT
 from riata.lazy import lazy
@@ -16,12 +17,14 @@ from riata.penalties import ElasticNet
 from riata.solve.batch import Batch
 from riata.solve.likelihood import evaluate
 from riata.solve.sample import Sample
+from riata.solve.stacked import StackedSample
 
 # Fits aim this far below `tol`, because the distance to the optimum is estimated with an outdated Hessian.
 _SAFETY = 0.05
 _REPORTED_KKT = 9e-4
 _UNREPORTED_KKT = 3e-2
 _DOUBTFUL_KKT = 0.1
+_SATURATED = 1e-2  # the share of the null deviance that is left
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Problem:
         cls, sample: Sample, stated: ElasticNet, standardize: bool, standardize_response: bool, tol: float
     ) -> Problem:
         units = sample.scale / np.where(sample.deviation > 0, sample.deviation, 1) if standardize else sample.scale
+        if (count := sample.family.n_outputs) > 1:  # the intercepts' errors count as much as any column's
+            units = np.append(units[:-count], np.full(count, units[:-count].max()))
         ridge_factor = 1 / sample.y_spread if standardize_response else 1.0
         penalty = stated.pinning(sample.inert).rescaled(units, sample.scale, ridge_factor)
         return cls(sample, stated, penalty, units, tol)
@@ -57,6 +62,13 @@ class Problem:
         wanted = self.penalty.resident | self.penalty.selectable
         return np.arange(len(wanted)) if wanted.mean() > 0.9 or self.sample.moments else wanted.nonzero()[0]
 
+    @lazy
+    def can_saturate(self) -> bool:
+        """Whether coefficients can grow for ever: the penalty levels off, and the loss of some rows keeps falling."""
+        if self.penalty.is_convex or self.penalty.ridge.any() or self.sample.family.is_quadratic:
+            return False
+        return self.sample.family.joins_rows or bool(self.sample.family.open_sides(self.sample.loss.y).any())
+
     @property
     def allowance(self) -> float:
         """The most that the objective may exceed its optimum."""
@@ -65,7 +77,8 @@ class Problem:
     @lazy
     def rules(self) -> Rules:
         violation = (_REPORTED_KKT if self.is_reported else _UNREPORTED_KKT) * min(1, (self.tol / 1e-6) ** 0.5)
-        return Rules(_SAFETY * self.allowance, violation, 0.1, self.sample.slope, self.sample.curvature)
+        least_loss = _SATURATED * self.sample.null_loss * self.can_saturate
+        return Rules(_SAFETY * self.allowance, violation, 0.1, self.sample.slope, self.sample.curvature, least_loss)
 
     @lazy
     def intercept_unit(self) -> float:
@@ -89,15 +102,18 @@ class Problem:
     def share_of(self, lambdas: Floats) -> Floats:
         return lambdas if lambdas.all() else np.where(lambdas > 0, lambdas, self.null_gradient)
 
-    def in_user_units(self, batch: Batch) -> tuple[Floats, Floats]:
-        """The intercepts, and the coefficients of the batch's columns."""
+    def in_user_units(self, batch: Batch) -> tuple[Floats, Indices, Floats]:
+        """The intercepts, the numbers of some coefficients, and their values. All others are 0."""
         sample, index = self.sample, batch.columns
         coefs = batch.points[:, 1:] / sample.scale[index]
         if self.stated.has_finite_bounds:  # scaling there and back can miss one by a rounding
             for stated, scaled in (self.stated.lower, self.penalty.lower), (self.stated.upper, self.penalty.upper):
                 bound = np.where(self.penalty.movable[index], stated[index], self.stated.rest[index])
                 coefs = np.where(batch.points[:, 1:] == scaled[index], bound, coefs)
-        return batch.points[:, 0] + sample.y_shift - coefs @ sample.centre[index], coefs
+        if isinstance(sample, StackedSample):
+            return sample.unstacked(index, coefs, self.stated.unpenalised[index] | (batch.lambdas[:, None] == 0))
+        intercepts = batch.points[:, 0] + sample.y_shift - coefs @ sample.centre[index]
+        return intercepts if sample.family.has_intercept else np.zeros(len(coefs)), index, coefs
 
 
 class Evaluation(NamedTuple):
@@ -126,6 +142,15 @@ class Subproblem:
         return self._columns
 
     @lazy
+    def blocks(self) -> Blocks:
+        return self.problem.penalty.blocks(self.terms, self.index)
+
+    @property
+    def form(self) -> Floats | Blocks:
+        """The penalty as `kernels.any_penalty` takes it."""
+        return self.blocks if self.problem.penalty.is_blockwise else self.terms
+
+    @lazy
     def _normal_equations(self) -> Floats:
         gram = self.sample.normal_equations
         if is_everything(self.index, len(gram) - 2):
@@ -140,11 +165,20 @@ class Subproblem:
             return Evaluation(
                 np.maximum(np.vecdot(products[:, :-1], points) - products[:, -1], 0) / 2, products[:, :-1]
             )
-        slopes = np.empty((len(points), self.columns.n_rows)) if keep_slopes else None
+        slopes = np.empty((len(points), *self.sample.family.lanes, self.columns.n_rows)) if keep_slopes else None
         return Evaluation(*evaluate(self.columns, self.sample.loss, points, self.columns.parts(), slopes), slopes)
 
     def hessian(self, point: Floats) -> Floats:
-        return self.columns.gram(self.sample.loss.at(self.columns.times(point[None])).curvatures)
+        columns, loss = self.columns, self.sample.loss
+        eta = columns.times(point[None])
+        if loss.family.joins_rows:
+            return columns.sandwich(loss.hessian_map(eta[0]))
+        if not isinstance(columns, StackedColumns):
+            return columns.gram(loss.at(eta).curvatures)
+        if loss.family.sees_only_differences:
+            return columns.coupled_gram(loss.at(eta).curvatures, loss.weights)
+        gram = columns.plain.gram(loss.weights)[np.ix_(columns.sources, columns.sources)]
+        return gram * (columns.lanes == columns.lanes[:, None])
 
     def gram(self, slots: Indices | None = None) -> Floats:
         """The Hessian of least squares, or its rows `slots`."""
@@ -152,8 +186,11 @@ class Subproblem:
             return self.columns.gram(self.sample.loss.weights, slots)
         return self._normal_equations[slice(-1) if slots is None else slots, :-1]
 
+    def penalty_at(self, lam: float, point: Floats) -> float:
+        return self.problem.penalty.change(self.form, lam, np.zeros(len(point)), point)
+
     def violations(self, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
-        return self.problem.penalty.violations(self.terms, lambdas, points, gradients)
+        return self.problem.penalty.violations(self.form, lambdas, points, gradients)
 
     def shares_violated(self, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
         """The violations as `kkt` states them."""

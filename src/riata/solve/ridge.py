@@ -10,11 +10,12 @@ from scipy import linalg
 from riata.arrays import Floats, Indices, spans
 from riata.design import as_design
 from riata.lazy import lazy
-from riata.penalties import ElasticNet
+from riata.penalties import ElasticNet, Form
 from riata.solve.batch import Batch
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.row_kernel import FEWEST_LAMBDAS, RowKernel
 from riata.solve.sample import Sample
+from riata.solve.stacked import sample_of
 
 _LARGEST_DENSE_SIDE = 6000
 _LARGEST_SPARSE_SIDE = 1000
@@ -73,8 +74,7 @@ class Ridge:
             bounds = kernel.errors(lambdas, duals) * self._problem.intercept_unit / lambdas
         elif self._wide:
             reduced = list(path_of(self._reduction[0], lambdas))
-            coefs = [self._reduction[0].in_user_units(batch) for batch in reduced]
-            solutions = np.vstack([np.column_stack(pair) for pair in coefs])
+            solutions = np.vstack([np.column_stack(self._reduction[0].in_user_units(batch)[::2]) for batch in reduced])
             sound = np.concatenate([batch.converged for batch in reduced])
         elif not sample.family.is_least_squares or len(lambdas) < FEWEST_LAMBDAS:
             return
@@ -132,9 +132,10 @@ class Ridge:
         kernel = sample.row_gram(index[self._penalised], 1 / self._weights)[np.ix_(used, used)]
         factor, order, rank, _ = linalg.lapack.dpstrf(kernel.T, lower=True, overwrite_a=True)
         rows, factor = used[order - 1], np.tril(factor[:, :rank])
+        self._reduced_rows = rows
         free = sample.columns(index[self._free], rows=rows).all_rows().transposed()[1:]
         design = as_design(np.vstack([factor.T, free]).T, sample.workers)
-        reduced = Sample(design, sample.loss.rows(rows), ["a combination"] * design.n_columns, sample.fit_intercept)
+        reduced = Sample(design, sample.loss.rows(rows), ["a combination"] * design.n_columns, sample.is_centred)
         unbounded = np.full(design.n_columns, np.inf)
         penalty = ElasticNet.mix(0, 1.0 * (np.arange(design.n_columns) < rank), -unbounded, unbounded)
         # The reduced problem is cheap, so it is solved well enough to meet the tolerance on the original's scale.
@@ -155,3 +156,42 @@ class Ridge:
         points = self._sub.columns.transposed_times(loads)
         points *= multipliers
         return points
+
+
+class StackedRidge(Ridge):
+    """With several outputs. Wide data is reduced once, as for one output, and all of them are fitted on the result."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._whole, count = problem, problem.sample.family.n_outputs
+        penalty = problem.penalty
+        first = ElasticNet(
+            *(field[:-count:count] for field in (penalty.lasso, penalty.ridge, penalty.lower, penalty.upper))
+        )
+        super().__init__(Problem(problem.sample.plain, first, first, problem.units[:-count:count], problem.tol))
+
+    def eigenvalue_range(self) -> tuple[float, float]:
+        least, largest = super().eigenvalue_range()
+        return least * self._whole.sample.curvature, largest * self._whole.sample.curvature
+
+    def solve(self, lambdas: Floats, path_of: PathOf) -> Iterator[Batch]:
+        if not (self._wide and self.decomposable):
+            return
+        sample, count, (plain, _, _) = self._whole.sample, self._whole.sample.family.n_outputs, self._reduction
+        own = sample_of(
+            plain.sample.design, sample.loss.rows(self._reduced_rows), plain.sample.names, sample.is_centred
+        )
+        stated = Form(n_outputs=count).penalty(0, plain.stated.ridge, plain.stated.lower, plain.stated.upper)
+        reduced = Problem.pose(own, stated, False, False, plain.tol)
+        index = (count * np.append(self._sub.index, sample.design.n_columns)[:, None] + np.arange(count)).ravel()
+        sub = Subproblem(self._whole, index)
+        for whole in path_of(reduced, lambdas):
+            for span in spans(len(whole.lambdas), max(_BATCH_ENTRIES // sub.width, 2)):
+                intercepts, numbers, values = reduced.in_user_units(batch := whole.select(span))
+                coefs = np.zeros((len(values), 1 + own.design.n_columns, count))
+                coefs[:, 0], coefs[:, 1 + numbers // count, numbers % count] = intercepts, values
+                lanes = np.stack([np.roll(self._expand(coefs[..., k]), -1, axis=1) for k in range(count)], axis=2)
+                points = np.pad(lanes.reshape(len(lanes), -1), ((0, 0), (1, 0)))
+                found = sub.batch(batch.lambdas, points, sub.evaluate(points), batch.converged)
+                if not (found.converged & (found.kkt <= self._whole.rules.violation)).all():
+                    return
+                yield found

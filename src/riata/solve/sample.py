@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from riata.arrays import Floats, Indices
-from riata.design import Columns, Design, Moments
+from riata.design import Columns, Design, Moments, Scan
 from riata.families import Loss
 from riata.lazy import lazy
 
@@ -29,14 +29,16 @@ class Sample:
         restrict: Callable[[Loss], Loss] = lambda loss: loss,
     ) -> None:
         """The training set is `restrict(loss)`. Given its least-squares `moments`, no row is touched unless need be."""
-        self.design, self.names, self.fit_intercept, self.moments = design, names, fit_intercept, moments
+        self.design, self.names, self.moments = design, names, moments
+        self.fit_intercept = fit_intercept and loss.family.has_intercept
+        self.is_centred = fit_intercept or not loss.family.has_intercept
         self.workers, self.family = design.workers, loss.family
         self._all_rows, self._restrict = loss, restrict
         self.y_shift = self.null_intercept = 0.0
         mean, variance = self._from_rows() if moments is None else self._from_moments(moments)
         self.mean, self.deviation = mean, np.sqrt(variance)
-        self.centre = mean if fit_intercept else np.zeros_like(mean)
-        spread = self.deviation if fit_intercept else np.hypot(self.deviation, mean)
+        self.centre = mean if self.is_centred else np.zeros_like(mean)
+        spread = self.deviation if self.is_centred else np.hypot(self.deviation, mean)
         self.inert = spread == 0
         self.scale = np.where(self.inert, 1, spread) if self.inert.any() else spread
 
@@ -60,7 +62,7 @@ class Sample:
         self.null_loss, self.null_slopes = max(float(null.losses[0]), 0.0), null.slopes
         # The typical sizes of the loss's two derivatives, which set the level of rounding errors. Where the curvature
         # depends on the level of the predictions, they are taken at the level that a fit will have.
-        if not self.fit_intercept and not self.family.is_least_squares:
+        if not self.is_centred and not self.family.is_least_squares:
             null = loss.at(np.full((1, len(loss.y)), self.family.null_intercept(loss)))
         self.curvature = float(null.curvatures.sum())
         self.slope = math.sqrt(null.slopes[0] @ (null.slopes[0] / np.where(loss.weights > 0, loss.weights, 1)))
@@ -73,6 +75,26 @@ class Sample:
         """Over all rows, with weight 0 outside the training set, and with `y_shift` taken off y."""
         loss = self._restrict(self._all_rows)
         return replace(loss, y=loss.y - self.y_shift) if self.y_shift else loss
+
+    @property
+    def plain(self) -> Sample:
+        """The sample with one coefficient for each column of X."""
+        return self
+
+    @property
+    def levels(self) -> float | Floats:
+        """What was taken off y, in a shape that adds to linear predictors."""
+        return self.y_shift
+
+    def whole_columns(self, index: Indices) -> Indices:
+        """The columns of X that have all their coefficients in `index`."""
+        return index
+
+    def null_point(self, index: Indices) -> Floats:
+        return np.append(self.null_intercept, np.zeros(len(index)))
+
+    def scan(self, slopes: Floats) -> Scan:
+        return self.design.scan(slopes, self.centre, self.scale)
 
     @lazy
     def n_used(self) -> int:

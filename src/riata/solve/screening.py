@@ -14,9 +14,8 @@ class Screen:
     """The gradients of all columns at a run of solutions, each divided by its λ, from one pass over X."""
 
     def __init__(self, problem: Problem, lambdas: Floats, slopes: Floats, scan: Scan | None = None) -> None:
-        sample = problem.sample
         self._problem, self._lambdas, self._slopes = problem, lambdas, slopes
-        self._scan = scan or sample.design.scan(slopes / lambdas[:, None], sample.centre, sample.scale)
+        self._scan = scan or problem.sample.scan((slopes.T / lambdas).T)
         self._current = len(lambdas) - 1  # the solution that the path goes on from
         self.violators: Indices = np.empty(0, np.intp)
 
@@ -38,11 +37,11 @@ class Screen:
         """
         problem, lambdas = self._problem, self._lambdas[:, None]
         bounds = problem.penalty.entry_bounds(*self._scan)
-        bounds[batch.columns] = 0
+        bounds[batch.columns[problem.penalty.are_whole(batch.columns)]] = 0
         if not len(doubtful := (bounds > 1).nonzero()[0]):
             return len(lambdas)
         levels = problem.penalty.entry_level(problem.sample.gradients(doubtful, self._slopes), doubtful)
-        violations = np.maximum(levels - lambdas, 0) * problem.penalty.lasso[doubtful]
+        violations = np.maximum(levels - lambdas, 0) * problem.penalty.kinks[doubtful]
         shares = violations * problem.units[doubtful] / lambdas
         violated = violations > problem.noise(batch.points)[:, None] / 16
         np.maximum(batch.kkt, shares.max(axis=1), out=batch.kkt)

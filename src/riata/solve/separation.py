@@ -64,6 +64,14 @@ class ExistenceWatch:
         return not (is_open & ~(np.abs(changes) <= np.abs(position.slopes) / 2)).any()
 
 
+def separation_error(names: list[str]) -> SeparationError:
+    return SeparationError(
+        f"no finite estimate exists: the unpenalised columns {listing(names)} predict some outcomes perfectly "
+        "(separation). Penalise them (lam and their penalty_factor above 0), bound them, or drop or merge them",
+        names,
+    )
+
+
 def open_sides(sample: Sample) -> Floats:
     return sample.family.open_sides(sample.loss.y) * (sample.loss.weights > 0)
 
@@ -96,12 +104,7 @@ class Search:
                 positions = np.setdiff1d(positions, involved)
             cleared = len(positions)
         if found:
-            names = [self.sample.names[j] for j in sorted(found)]
-            raise SeparationError(
-                f"no finite estimate exists: the unpenalised columns {listing(names)} predict some outcomes perfectly "
-                "(separation). Penalise them (lam and their penalty_factor above 0), bound them, or drop or merge them",
-                names,
-            )
+            raise separation_error([self.sample.names[j] for j in sorted(found)])
 
     def _fewest(self, positions: Indices) -> Indices:
         """The columns of one direction, less the small entries that it can do without."""

@@ -13,7 +13,7 @@ from riata.solve.exact import LeastSquares
 from riata.solve.methods import History
 from riata.solve.path import PathFollower, needs_screening
 from riata.solve.problem import Evaluation, Problem, Subproblem
-from riata.solve.ridge import Ridge
+from riata.solve.ridge import Ridge, StackedRidge
 from riata.solve.screening import Screen
 from riata.solve.unpenalised import fit_unpenalised
 
@@ -21,7 +21,8 @@ from riata.solve.unpenalised import fit_unpenalised
 def solve_one(problem: Problem, lam: float) -> tuple[Problem, Batch, Indices]:
     """The solution at one λ, with the problem as it was solved and its aliased columns."""
     penalty, lambdas = problem.penalty, np.array([lam])
-    if lam and problem.sample.moments and not (penalty.unpenalised.any() or penalty.has_finite_bounds):
+    is_simple = not (penalty.unpenalised.any() or penalty.has_finite_bounds or penalty.is_blockwise)
+    if lam and problem.sample.moments and is_simple:
         # The active-set method needs no start and no working set here, which were most of a small fit's time.
         sub = Subproblem(problem, np.arange(len(problem.units)))
         points, converged, _ = LeastSquares(problem.sample.workers.stop).solve(
@@ -48,13 +49,13 @@ class Solver:
 
     @lazy
     def ridge(self) -> Ridge:
-        return Ridge(self.problem)
+        return (StackedRidge if self.problem.sample.family.is_stacked else Ridge)(self.problem)
 
     @lazy
     def _top_evaluation(self) -> Evaluation:
         sample = self.problem.sample
         if sample.moments is None and not len(self._top.columns):
-            return Evaluation(self._top.losses, sample.null_slopes.sum(axis=1, keepdims=True), sample.null_slopes)
+            return Evaluation(self._top.losses, np.full((1, 1), sample.null_slopes.sum()), sample.null_slopes)
         return self._sub.evaluate(self._top.points, keep_slopes=sample.moments is None)
 
     def _find_lambda_max(self) -> float:
@@ -72,7 +73,7 @@ class Solver:
         else:
             assert slopes is not None
             if needs_screening(problem):
-                sample.design.prepare_scans(sample.fit_intercept)
+                sample.design.prepare_scans(sample.is_centred)
                 self._screen = Screen(problem, np.ones(1), slopes)
                 candidates = self._screen.leaders()
             gradients = sample.gradients(candidates, slopes)[0]

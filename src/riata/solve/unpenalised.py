@@ -15,6 +15,7 @@ from riata.errors import InputError
 from riata.kernels.penalty import LOWER, UPPER
 from riata.solve.batch import Batch
 from riata.solve.choice import LARGEST_GRAM, Chooser
+from riata.solve.joint import fit_jointly
 from riata.solve.maximum_likelihood import estimate, find_rank
 from riata.solve.methods import History
 from riata.solve.problem import Problem, Subproblem
@@ -38,7 +39,9 @@ def fit_unpenalised(problem: Problem, free: Flags) -> tuple[Batch, Indices]:
     points, converged = np.append(sample.null_intercept, penalty.rest[index])[None], np.ones(1, bool)
     if not len(index):
         return Batch(zero, index, points, np.full(1, sample.null_loss), zero, converged), index
-    problem = replace(problem.pinning(~free), tol=min(problem.tol, 1e-12))
+    problem = replace(problem, penalty=penalty.plain().pinning(~free), tol=min(problem.tol, 1e-12))
+    if not sample.family.is_by_row:
+        return _fit_jointly(problem, index, is_bounded=bool(others.any()))
     sub, positions = Subproblem(problem, index), np.flatnonzero(np.append(sample.fit_intercept, ~sample.inert[index]))
     _require_feasible(sub)
     # Scoring cannot keep bounds, and the path's own methods need no pass over the rows for easy least squares.
@@ -58,6 +61,22 @@ def fit_unpenalised(problem: Problem, free: Flags) -> tuple[Batch, Indices]:
     flattest = _require_existence(sub, points[0], bool(converged[0]))
     converged &= is_resolved and (len(dependent) > len(aliased) or flattest > _RESOLVED)
     return Batch(zero, index, points, sub.evaluate(points).losses, zero, converged), aliased
+
+
+def _fit_jointly(problem: Problem, index: Indices, *, is_bounded: bool) -> tuple[Batch, Indices]:
+    sample, zero = problem.sample, np.zeros(1)
+    if is_bounded:
+        raise InputError(
+            f"for the {sample.family.name} family, bounds must allow 0, and are only for penalised columns"
+        )
+    is_intercept = index >= sample.design.n_columns * sample.family.n_outputs
+    if is_intercept.all():
+        point, losses = sample.null_point(index), np.full(1, sample.null_loss)
+        return Batch(zero, index, point[None], losses, zero, np.ones(1, bool)), index[:0]
+    found = fit_jointly(Subproblem(problem, index := np.append(index[is_intercept], index[~is_intercept])))
+    return Batch(
+        zero, index, found.point[None], np.array([found.loss]), zero, np.array([found.converged])
+    ), found.aliased
 
 
 def _columns(positions: Indices) -> Indices:

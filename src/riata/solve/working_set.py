@@ -22,7 +22,8 @@ class Planner:
     def __init__(self, problem: Problem) -> None:
         self._problem, design = problem, problem.sample.design
         self._is_sparse, self._is_tall = design.is_sparse, design.n_rows > design.n_columns
-        self._most_lambdas = max(_GROUP, _BATCH_ENTRIES // max(design.n_rows, design.n_columns) // _GROUP * _GROUP)
+        longest = max(design.n_rows, design.n_columns) * problem.sample.family.n_outputs
+        self._most_lambdas = max(_GROUP, _BATCH_ENTRIES // longest // _GROUP * _GROUP)
         # A working set of this many columns costs about as much to keep as a batch costs to check.
         if design.is_sparse:
             self._cheap = 2 * math.sqrt(design.n_columns)
@@ -53,7 +54,7 @@ class Planner:
         candidates = (ranks > 0.6).nonzero()[0]
         if len(candidates) > count:
             candidates = candidates[np.argpartition(ranks[candidates], -count)[-count:]]
-        return size, candidates
+        return size, self._problem.penalty.completed(candidates)
 
 
 def admitted(index: Indices, needed: Flags, candidates: Indices, n_columns: int) -> Indices:

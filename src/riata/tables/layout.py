@@ -11,6 +11,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Flags, Indices
 from riata.errors import InputError
+from riata.names import are_names
 from riata.tables import missing
 from riata.tables.encoding import Encoding
 from riata.tables.expressions import Categories, Expression
@@ -19,7 +20,7 @@ from riata.tables.missing import Fills
 from riata.tables.source import Source, as_numbers
 from riata.workers import Workers
 
-_LABEL_ROLES = ("clusters", "folds", "fold_groups", "time", "split")
+_LABEL_ROLES = ("strata", "clusters", "folds", "fold_groups", "time", "split")
 
 
 class Complete(NamedTuple):
@@ -68,12 +69,10 @@ class Layout:
         return self.formula is None and self.encoding.is_plain
 
 
-def named_responses(y: object) -> tuple[Expression, ...]:
-    """The columns that y names. Two labels as the y of a table of two rows would be of no use."""
-    names = [y] if isinstance(y, str) else y if isinstance(y, list | tuple) and len(y) <= 2 else ()
-    return (
-        tuple(Expression(name, is_name=True) for name in names) if all(isinstance(name, str) for name in names) else ()
-    )
+def named_responses(y: Any) -> tuple[Expression, ...]:
+    """The columns that y names."""
+    names = [y] if isinstance(y, str) else y if are_names(y) else ()
+    return tuple(Expression(name, is_name=True) for name in names)
 
 
 def named_roles(given: Mapping[str, Any]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from riata.arrays import Floats
 from riata.errors import InputError, listing
 from riata.families import Loss
 from riata.options import Options, takes
-from riata.recipe import penalty_name
+from riata.penalties import Form
 from riata.results.text import printable
 from riata.theory.data import Data
 from riata.verbs import fit
@@ -70,7 +70,7 @@ def plot_constraint(
     # If the penalty changes nothing, the contour through the solution is a point and cannot set the scale.
     excess = float(touching - least) if touching - least > 1e-4 * losses.max() else None
     contours = plots.theory.Contours(u, v, losses, _LEVELS * (excess or losses.max() / 10), excess)
-    title = f"{penalty_name(solution.l1_ratio)}, λ = {solution.lam:.4g}"
+    title = f"{Form().name(solution.l1_ratio)}, λ = {solution.lam:.4g}"
     return plots.theory.constraint(
         contours, boundary, estimate, solution.coef, list(map(printable, names)), title, axes
     )

@@ -36,10 +36,9 @@ class Data:
         prepared = Prepared.of(X, {"y": y}, options, MOST_COLUMNS, lambda term: False)
 
         def check(design: Design) -> Data:
-            rows, family = prepared.per_row, families.resolve(options.family, options.link)
-            outcomes = Outcomes.check(
-                design.n_rows, family, *(rows[key] for key in ("y", "weights", "offset", "exposure"))
-            )
+            outcomes = Outcomes.check(design.n_rows, families.resolve(options.family, options.link), prepared.per_row)
+            if not (family := outcomes.loss.family).is_by_row or family.learnt_settings:
+                raise InputError(f"this picture needs one fixed loss for each row, which {family.title} lacks")
             sample = checked_sample(design, outcomes.loss, prepared.names(design), prepared.fit_intercept)
             return cls(prepared, outcomes, sample.names, sample.deviation)
 

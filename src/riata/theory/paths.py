@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from riata import checks, plots
 from riata.errors import InputError
-from riata.recipe import penalty_name
 from riata.results.text import printable
 from riata.theory.data import one_or_more
 from riata.verbs import fit_path
@@ -51,7 +50,7 @@ def plot_paths(
     sizes = np.sum([abs(path.coefs).sum(axis=0) for path in paths], axis=0) * scales
     drawn = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_LINES)]
     panels = [
-        (penalty_name(path.l1_ratio), path.lambdas, (path.coefs[:, drawn].toarray() * scales[drawn]).T)
+        (path.schema.recipe.form.name(path.l1_ratio), path.lambdas, (path.coefs[:, drawn].toarray() * scales[drawn]).T)
         for path in paths
     ]
     return plots.theory.paths(panels, [printable(paths[0].feature_names[j]) for j in drawn[:count].tolist()], axes)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from riata import checks, inputs, plots
 from riata.arrays import Floats
 from riata.errors import InputError
-from riata.recipe import penalty_name
+from riata.penalties import Form
 from riata.results import Summary, Table
 from riata.results.text import Frozen
 from riata.theory.data import Data
@@ -68,7 +68,7 @@ class BiasVariance(Frozen):
         method = f"from {self.draws:,} simulated responses" if self.draws else "exact"
         at_end = len(self.lambdas) > 1 and self.lambda_min in (self.lambdas.min(), self.lambdas.max())
         return Summary(
-            f"{penalty_name(self.l1_ratio).capitalize()}: {_ERROR_NAMES[self.target]}, {method}\n"
+            f"{Form().name(self.l1_ratio).capitalize()}: {_ERROR_NAMES[self.target]}, {method}\n"
             f"least error {self.error.min():.4g} at lambda {self.lambda_min:.4g}{', where the grid ends' * at_end}\n\n"
             f"{self.table(rows)!r}"
         )
@@ -76,7 +76,7 @@ class BiasVariance(Frozen):
     def plot(self, axes: Any = None) -> Any:
         """Draws the error and its two parts on matplotlib `axes` or new ones, and returns them."""
         parts = self.lambdas, self.bias_squared, self.variance
-        return plots.theory.bias_variance(*parts, penalty_name(self.l1_ratio), _ERROR_NAMES[self.target], axes)
+        return plots.theory.bias_variance(*parts, Form().name(self.l1_ratio), _ERROR_NAMES[self.target], axes)
 
     def __repr__(self) -> str:
         return str(self.summary(8))

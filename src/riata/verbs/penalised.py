@@ -36,8 +36,9 @@ def fit(
     X : array, SciPy sparse matrix, or pandas, Polars or Arrow table
         A row for each observation. A sparse matrix is never made dense. With a table, y and the other options that
         have a value for each row may name columns; without a formula, all other columns are predictors.
-    y : array, name or two names
-        The response. For the binomial family: any two labels, or two columns of successes and failures.
+    y : array, name or list of names
+        The response. Binomial: any two labels, or two columns of successes and failures. Multinomial: labels. Cox: the
+        columns time and event, or start, stop and event. Gaussian: several columns are several responses.
     lam : float
         The strength of the penalty, λ. `fit_cv` chooses one.
     budget : float
@@ -65,6 +66,7 @@ def fit(
     def job(data: Inputs, _: Progress) -> Model:
         if lam is not None:
             return fitting.fit_one(*data.posed(1), mix, value)
+        data.require_pairing(given[0])
         data, sample = selection.tightened(data).posed(100)
         find = selection.solve_for_columns if budget is None else selection.solve_for_budget
         return fitting.model_of(data, mix, *find(data.problem(sample, mix), value))

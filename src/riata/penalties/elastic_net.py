@@ -1,14 +1,15 @@
-"""Penalties, with their factors and bounds. They know nothing of X or y."""
+"""The elastic net with factors and bounds, which the other penalties extend."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from riata.arrays import Flags, Floats, Indices
+from riata.kernels import blocks, screening
 from riata.kernels import penalty as kernels
-from riata.kernels import screening
 from riata.lazy import lazy
 
 
@@ -21,24 +22,44 @@ class ElasticNet:
     lower: Floats
     upper: Floats
 
+    is_blockwise: ClassVar[bool] = False
+    is_convex: ClassVar[bool] = True
+
     @classmethod
     def mix(cls, l1_ratio: float, factors: Floats, lower: Floats, upper: Floats) -> ElasticNet:
         excluded = np.isinf(factors)
         factors = np.where(excluded, 1, factors)
         return cls(l1_ratio * factors, (1 - l1_ratio) * factors, lower, upper).pinning(excluded)
 
-    def rescaled(self, units: Floats, scale: Floats, ridge_factor: float) -> ElasticNet:
+    def rescaled(self, units: Floats, scale: Floats, ridge_factor: float) -> Self:
         """The same penalty on b = `scale`·β, given that it is stated on b / `units` and bounds β."""
         # Fields that scaling cannot change are shared, since there may be millions of columns.
         ridge = self.ridge * ridge_factor / units / units if self.ridge.any() else self.ridge
         lower, upper = (self.lower * scale, self.upper * scale) if self.has_finite_bounds else (self.lower, self.upper)
-        return ElasticNet(self.lasso / units, ridge, lower, upper)
+        return replace(self, lasso=self.lasso / units, ridge=ridge, lower=lower, upper=upper)
+
+    @property
+    def kinks(self) -> Floats:
+        """The penalty's slope as each coefficient alone leaves 0."""
+        return self.lasso
+
+    def plain(self) -> ElasticNet:
+        """An elastic net with the same free columns, for fits without a penalty."""
+        return ElasticNet(self.kinks, self.ridge, self.lower, self.upper) if self.is_blockwise else self
+
+    def completed(self, columns: Indices) -> Indices:
+        """With the others of their groups."""
+        return columns
+
+    def are_whole(self, columns: Indices) -> Flags:
+        """Whether each one's whole group is among `columns`. The others cannot move."""
+        return np.ones(len(columns), bool)
 
     @lazy
     def has_finite_bounds(self) -> bool:
         return bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
 
-    def pinning(self, columns: Flags) -> ElasticNet:
+    def pinning(self, columns: Flags) -> Self:
         """Holds `columns` at their resting values."""
         if not columns.any():
             return self
@@ -58,12 +79,12 @@ class ElasticNet:
 
     @lazy
     def unpenalised(self) -> Flags:
-        return self.movable & (self.lasso == 0) & (self.ridge == 0)
+        return self.movable & (self.kinks == 0) & (self.ridge == 0)
 
     @lazy
     def selectable(self) -> Flags:
         """The columns that stay at 0 until their gradient is large enough, and so can wait outside a working set."""
-        return self.movable & (self.lasso > 0) & (self.rest == 0)
+        return self.movable & (self.kinks > 0) & (self.rest == 0)
 
     @lazy
     def resident(self) -> Flags:
@@ -76,7 +97,7 @@ class ElasticNet:
 
     @lazy
     def is_ridge(self) -> bool:
-        return not self.lasso[self.movable].any()
+        return not self.kinks[self.movable].any()
 
     @lazy
     def _entry_rates(self) -> Floats:
@@ -125,11 +146,24 @@ class ElasticNet:
         table[1:, kernels.LOWER], table[1:, kernels.UPPER] = self.lower[columns], self.upper[columns]
         return table
 
-    @staticmethod
-    def violations(terms: Floats, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
+    def blocks(self, terms: Floats, columns: Indices) -> blocks.Blocks:
+        """The form that `kernels.blocks` reads."""
+        shapes = np.zeros((len(terms), 3))
+        labels = np.append(-1, self._shaped(columns, shapes[1:]))
+        can_move = (terms[:, kernels.LOWER] < terms[:, kernels.UPPER]) & np.append(True, self.are_whole(columns))
+        members = can_move.nonzero()[0]
+        members = members[np.argsort(labels[members], kind="stable")]
+        starts = np.flatnonzero(np.diff(labels[members], prepend=-2, append=-2))
+        return blocks.Blocks(terms, shapes, starts if len(members) else np.zeros(1, np.intp), members, self.is_convex)
+
+    def _shaped(self, columns: Indices, shapes: Floats) -> Indices:
+        """Fills in the `shapes`, and returns each column's block."""
+        return columns
+
+    def violations(self, form: Any, lambdas: Floats, points: Floats, gradients: Floats) -> Floats:
         """How far each coefficient is from its optimality condition, for each λ."""
-        out = np.empty(points.shape)
-        kernels.violations(terms, lambdas, points, gradients, out)
+        out = np.zeros(points.shape)
+        (blocks if self.is_blockwise else kernels).violations(form, lambdas, points, gradients, out)
         return out
 
     @staticmethod
@@ -138,7 +172,6 @@ class ElasticNet:
         lasso, ridge = (lambdas[:, None] * terms[:, kind] for kind in (kernels.LASSO, kernels.RIDGE))
         return np.maximum(tol * lasso / 2, np.sqrt(tol * null_loss / len(terms) * ridge))
 
-    @staticmethod
-    def change(terms: Floats, lam: float, start: Floats, end: Floats) -> float:
+    def change(self, form: Any, lam: float, start: Floats, end: Floats) -> float:
         """The penalty at `end` less that at `start`."""
-        return kernels.change(terms, lam, start, end)
+        return (blocks if self.is_blockwise else kernels).change(form, lam, start, end)

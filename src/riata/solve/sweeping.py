@@ -1,0 +1,169 @@
+"""The methods that sweep over blocks: on a Gram matrix, or on the columns if those are fewer numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from riata.arrays import EPSILON, Floats, Indices, read_only
+from riata.design import Columns, StackedColumns
+from riata.kernels import block_descent, blocks, newton, surface
+from riata.kernels.active_set import reach_of
+from riata.kernels.block_descent import DIAGONAL, IS_MET, MEMORY, SPREAD, SWEEPS, SWEEPS_TAKEN, Sweeper
+from riata.kernels.newton import CAUTION, FAILED, GRADIENT, LAMBDA, POINT, STATUS, TRIAL, Run
+from riata.kernels.penalty import LOWER, UPPER
+from riata.kernels.sparse import Compressed
+from riata.kernels.surface import DENSE, GRAM, SPARSE, Surface
+from riata.solve.methods import History, Solved
+from riata.solve.newton import FreshCurvature
+from riata.solve.problem import Subproblem
+
+_MOST_SWEEPS = 20_000
+_SWEEPS_PER_STEP = 200  # of Newton's method, which goes on from where they stop
+_HARD = 30
+_LARGEST_FACTOR = 1500
+_GAP_SHARE, _VIOLATION_SHARE = 0.5, 0.3
+_NOTHING = np.empty((0, 0))
+_NO_COLUMNS = Compressed(np.zeros(1, np.int64), read_only(np.empty(0, np.uint32)), read_only(np.empty(0)))
+
+
+def _unstacked(sub: Subproblem) -> tuple[Columns | None, Indices, Indices]:
+    """The plain columns if they are not the subproblem's own, and each coefficient's source and lane."""
+    if sub.sample.family.is_stacked and isinstance(columns := sub.columns, StackedColumns):
+        return columns.plain, columns.sources, columns.lanes
+    return None, np.arange(sub.width), np.zeros(sub.width, np.intp)
+
+
+def _sweeper(sub: Subproblem, quadratic: Surface, form: blocks.Blocks, state: tuple[int, int]) -> Sweeper:
+    problem, vectors = sub.problem, np.zeros((block_descent.VECTORS, sub.width))
+    vectors[SPREAD], side = 1, max(min(sub.width, _LARGEST_FACTOR) * (quadratic.kind == GRAM), MEMORY)
+    goals = np.array([_GAP_SHARE * problem.allowance, _VIOLATION_SHARE * problem.rules.violation, _MOST_SWEEPS, 0, 0])
+    scratch = np.zeros((block_descent.STATES, *state)), np.empty((MEMORY + 1, MEMORY)), np.empty(side * side)
+    order = np.zeros(1 + sub.width, np.int32)
+    return Sweeper(quadratic.matrix, quadratic, form, vectors, *scratch, order, goals, sub.sample.workers.stop)
+
+
+def _floored(diagonal: Floats, sub: Subproblem) -> Floats:
+    return np.maximum(diagonal, 1e-12 * sub.sample.curvature)
+
+
+def on_gram(sub: Subproblem, gram: Floats) -> Sweeper:
+    """`gram` is the whole Hessian, or else that of each lane."""
+    _, sources, lanes = _unstacked(sub)
+    if len(gram) == sub.width:
+        sources, lanes = np.arange(sub.width), 0 * lanes
+    quadratic = Surface(GRAM, np.require(gram, None, ["C", "W"]), _NO_COLUMNS, sources, lanes, _NOTHING, _NOTHING)
+    sweeper = _sweeper(sub, quadratic, sub.blocks, (1 + lanes.max(), len(gram)))
+    sweeper.vectors[DIAGONAL] = _floored(gram.diagonal()[sources], sub)
+    sweeper.goals[SWEEPS] = _MOST_SWEEPS if sub.sample.family.is_quadratic else _SWEEPS_PER_STEP
+    return sweeper
+
+
+class BlockSquares:
+    """Least squares on a Gram matrix, for any number of responses."""
+
+    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
+        plain, sample = _unstacked(sub)[0], sub.sample
+        sweeper = on_gram(sub, sub.gram() if plain is None else plain.gram(sample.loss.weights))
+        route, converged = np.append(history.lambdas, lambdas), np.empty(len(lambdas), bool)
+        points, gradients = np.empty((2, len(route), sub.width))
+        points[:2], (_, gradients[:2], _) = history.points, sub.evaluate(history.points)
+        for k in range(2, len(route)):
+            sample.workers.checkpoint()
+            lam, reach = route[k], reach_of(*route[k - 2 : k + 1])
+            step, turn = reach * (points[k - 1] - points[k - 2]), reach * (gradients[k - 1] - gradients[k - 2])
+            points[k], gradients[k] = points[k - 1] + step, gradients[k - 1] + turn
+            if not step @ (gradients[k] - turn / 2) + blocks.change(sub.blocks, lam, points[k - 1], points[k]) < 0:
+                points[k], gradients[k] = points[k - 1], gradients[k - 1]
+            noise = 4 * EPSILON * (sample.slope + np.abs(points[k]).sum())
+            block_descent.minimise(sweeper, lam, 1.0, points[k], gradients[k], noise, True)
+            converged[k - 2] = sweeper.goals[IS_MET]
+            if sweeper.goals[SWEEPS_TAKEN] > _HARD:  # extrapolation would magnify the rounding errors of such a solve
+                gradients[k - 1 : k + 1] = sub.evaluate(points[k - 1 : k + 1]).gradients
+        return Solved(points[2:], converged)
+
+
+class Sweeping(FreshCurvature):
+    """Any loss, from the columns. If the loss joins its rows, the curvatures of each row stand for its Hessian.
+
+    Sparse columns are swept without centring, which the intercepts make up for.
+    """
+
+    def __init__(self, sub: Subproblem, sweeps_per_lambda: int | None) -> None:
+        """Given a budget of sweeps, it gives way to another method once that is spent."""
+        self.sub, self.gives_way, self._budget = sub, sweeps_per_lambda is not None, sweeps_per_lambda or _MOST_SWEEPS
+        (plain, sources, lanes), family = _unstacked(sub), sub.sample.family
+        block, shape = (plain or sub.columns).all_rows(), (family.n_outputs, sub.columns.n_rows)
+        rows = np.zeros(shape), np.zeros(shape) if family.sees_only_differences else _NOTHING
+        self._lanes, self._means, self._intercepts = lanes, None, np.zeros(family.n_outputs, np.intp)
+        self._intercepts[lanes[sources == 0]] = np.flatnonzero(sources == 0)
+        if (form := block.sparse_form()) is None:
+            quadratic = Surface(
+                DENSE, np.require(block.transposed(), None, ["C", "W"]), _NO_COLUMNS, sources, lanes, *rows
+            )
+        else:
+            (starts, places, values), n = form.columns, shape[1]
+            places, values = (
+                np.append(np.arange(n, dtype=np.uint32), places),
+                values * form.factor.repeat(np.diff(starts)),
+            )
+            columns = Compressed(np.append(0, n + starts), read_only(places), read_only(np.append(np.ones(n), values)))
+            quadratic = Surface(SPARSE, _NOTHING, columns, sources, lanes, *rows)
+            self._means = np.append(0, form.centre * form.factor)[sources]
+        terms = sub.terms.copy()
+        if not family.has_intercept:  # a free level takes the largest direction off the curvatures
+            terms[0, [LOWER, UPPER]] = -np.inf, np.inf
+        state = shape[0] + family.sees_only_differences, shape[1]
+        self._sweeper = _sweeper(sub, quadratic, sub.problem.penalty.blocks(terms, sub.index), state)
+        self._is_weighed = False
+
+    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
+        self._sweeps_left, self._slopes = 4 * self._budget, list[Floats]()
+        points, converged, found = super().solve(sub, lambdas, history)
+        return Solved(points, converged, found and found._replace(slopes=np.array(self._slopes)))
+
+    def begin(self, run: Run, row: int) -> None:
+        super().begin(run, row)
+        self._sweeps_left, self._is_solved = max(self._sweeps_left, 0) + self._budget, False
+
+    def end(self) -> None:
+        self._slopes.append(self._found.slopes[0])
+
+    def evaluate(self, point: Floats) -> float:
+        self._found = self.sub.sample.loss.at(self.sub.columns.times(point[None]))
+        return float(self._found.losses[0])
+
+    def propose(self, run: Run, row: int) -> None:
+        sweeper, ledger, family = self._sweeper, run.ledger[row], self.sub.sample.family
+        point, trial = run.vectors[POINT, row], run.vectors[TRIAL, row]
+        gradient = run.vectors[GRADIENT, row] = self.sub.columns.transposed_times(self._found.slopes)[0]
+        if self._is_solved:
+            newton.conclude(run, row, 0.0)
+            if ledger[STATUS] >= newton.CONVERGED:
+                return
+        if self._sweeps_left <= 0:
+            ledger[STATUS] = FAILED
+            return
+        self._weigh()
+        if self._means is not None:
+            gradient = gradient + self._means * gradient[self._intercepts][self._lanes]
+        stiffness, noise = max(ledger[CAUTION], 1.0), float(self.sub.problem.noise(point)) / 64
+        trial[:], sweeper.goals[SWEEPS] = point, self._sweeps_left
+        decrease = block_descent.minimise(
+            sweeper, ledger[LAMBDA], stiffness, trial, gradient / stiffness, noise, family.is_quadratic
+        )
+        self._sweeps_left -= sweeper.goals[SWEEPS_TAKEN]
+        self._is_solved = family.is_quadratic and bool(sweeper.goals[IS_MET])
+        if self._means is not None:
+            trial[self._intercepts] += np.bincount(self._lanes, self._means * (trial - point), family.n_outputs)
+        trial[0] *= family.has_intercept
+        newton.conclude(run, row, decrease if sweeper.goals[IS_MET] else max(decrease, 2 * run.rules.excess))
+        ledger[newton.PROMISE] = max(decrease, 1e-300)
+
+    def _weigh(self) -> None:
+        sample, quadratic, diagonal = self.sub.sample, self._sweeper.surface, self._sweeper.vectors[DIAGONAL]
+        if not (self._is_weighed and sample.family.is_quadratic):
+            quadratic.curvatures[:], self._is_weighed = self._found.curvatures, True
+            if len(quadratic.shares):
+                np.divide(quadratic.curvatures, sample.loss.weights, quadratic.shares, where=sample.loss.weights > 0)
+            surface.diagonal(quadratic, diagonal)
+            diagonal[:] = _floored(diagonal, self.sub)
