@@ -48,7 +48,7 @@ CASES = [
     ({"y": spoilt(["a"] * 30, 8, None), "family": "binomial"}, "missing value in row 8"),
     ({"y": np.column_stack([y, -y]), "family": "binomial"}, "column 1 of y cannot be negative"),
     ({"family": "normal"}, "family must be one of"),
-    ({"family": "binomial", "link": "log"}, "cannot be penalised"),
+    ({"y": np.ones(len(X)), "link": "sqrt", "fit_intercept": False}, "needs an intercept"),
     ({"exposure": y + 1}, "log link"),
     ({"exposure": 0 * y, "family": "poisson"}, "exposure is 0 in row"),
     ({"standardize_response": True, "family": "poisson"}, "gaussian"),

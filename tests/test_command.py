@@ -384,3 +384,65 @@ def test_compare(run, patients):
     )
     assert run(line) == (0, found.summary() + "\n")
     assert json.loads(run(line, "--json")[1])["methods"]["lasso"]["score"] == pytest.approx(found["lasso"].mean)
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "header"),
+    [
+        (
+            "--target band --grouped --family multinomial",
+            {"y": "band", "family": riata.Multinomial(True)},
+            "prediction_a,prediction_b,prediction_c,class",
+        ),
+        ("--target band", {"y": "band", "family": "multinomial"}, "prediction_a,prediction_b,prediction_c,class"),
+        ("--target y --target MAP --family gaussian", {"y": ["y", "map"]}, "prediction_y,prediction_map"),
+        (
+            "--target y --target died --strata band --ties breslow",
+            {"y": ["y", "died"], "strata": "band", "family": riata.Cox("breslow")},
+            "prediction",
+        ),
+        (
+            "--target y --penalty scad --concavity 5 --family huber",
+            {"y": "y", "penalty": "scad", "concavity": 5, "family": "huber"},
+            "prediction",
+        ),
+        (
+            "--target y --family tweedie --power 1.5 --group-terms",
+            {"y": "y", "family": riata.Tweedie(1.5), "feature_groups": "terms"},
+            "prediction",
+        ),
+        (
+            "--target died --link probit --group tc LDL --lasso-share 0.5",
+            {
+                "y": "died",
+                "family": "binomial",
+                "link": "probit",
+                "feature_groups": {"tc": 0, "ldl": 0},
+                "lasso_share": 0.5,
+            },
+            "prediction,class",
+        ),
+    ],
+)
+def test_further_families_and_penalties(run, patients, line, options, header):
+    table = patients.assign(
+        band=np.take(["a", "b", "c"], patients.age // 7 % 3), died=1 * (patients.glu + patients.index % 30 > 100)
+    )
+    table.to_csv("data.csv", index=False)
+    assert json.loads(run(f"fit data.csv {line} --folds 3 --out model --report page.html --json")[1])["rows"] == 442
+    model = riata.fit_cv(table, folds=3, **options).one_se
+    status, text = run("predict model data.csv")
+    assert (status, text.split()[0]) == (0, header)
+    assert_allclose(
+        pd.read_csv(io.StringIO(text)).filter(like="prediction"), model.predict(table).reshape(442, -1), rtol=1e-6
+    )
+    if model.family == "cox":
+        curves = pd.read_csv(io.StringIO(run("predict model data.csv --times 90 200.5")[1]))
+        assert_allclose(curves[["survival_90", "survival_200.5"]], model.survival(table, [90, 200.5]), rtol=1e-6)
+
+
+def test_times_and_events_are_not_taken_for_counts(run, patients):
+    patients.assign(died=patients.index % 2).to_csv("data.csv", index=False)
+    status, text = run("glm data.csv --formula 'y + died ~ bmi'")
+    assert (status, "give --family" in text) == (2, True)
+    assert "hazard_ratio" in run("glm data.csv --formula 'y + died ~ bmi' --family cox --report page.html")[1]

@@ -133,10 +133,12 @@ def run_glmnet(q: Problem, task: str, factor: float, folder: Path, limit: float)
     return answer[0], (fits[:, 0], fits[:, 1:])
 
 
-def best_of_several(run: Callable[[], Answer], limit: float, compiles: bool) -> tuple[float, Answer]:
+def best_of_several(
+    run: Callable[[], Answer], limit: float, compiles: bool, seconds: float = 3
+) -> tuple[float, Answer]:
     """The best time of up to seven runs. A first run that may compile is never the only one."""
     times: list[float] = []
-    while len(times) <= compiles or (len(times) < 7 and sum(times[compiles:]) < 3):
+    while len(times) <= compiles or (len(times) < 7 and sum(times[compiles:]) < seconds):
         signal.alarm(int(limit) + (30 if compiles and not times else 4))
         start = time.perf_counter()
         answer = run()

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import itertools
+import json
 import tempfile
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
-from race import TIGHTER, accurate, attempts, verdict
+from contestants import ACCURATE
+from race import TIGHTER, accurate, attempts
 from variety import CONCAVITY, MODELS, SHAPES, Case
 from variety_contestants import as_answer, riata, riata_options
 
 import riata as library
 
-PEERS = ["adelie", "glmnet", "sklearn", "skglm", "glum", "adelie_threads"]
+PEERS = ["adelie", "glmnet", "sklearn", "skglm", "adelie_threads", "glum"]
+LEADERS = Path(__file__).with_name("variety_leaders.json")
 SCRIPT = "variety_contestants.py"
 
 
 def prepared(model: str, shape: str) -> Case:
     case = Case.make(model, shape)
-    top = library.fit_path(case.X, case.y, **riata_options(case) | {"lambdas": 2})[0]
+    top = library.fit_path(case.X, case.y, **riata_options(case) | {"lambdas": 2, "tol": 0.1})[0]
     case.lambdas, case.setting = (
         np.geomspace(top.lam, top.lam * SHAPES[shape][-1], 100),
         top.shape or top.threshold or 0.0,
@@ -45,30 +49,47 @@ def extra_memory(case: Case, task: str) -> float:
     return peak / case.X.nbytes
 
 
-def race(model: str, shape: str, folder: Path, limit: float) -> None:
-    save_with_optimum(case := prepared(model, shape), folder)
+def search(folder: Path, limit: float) -> list:
+    """The fastest accurate peer and its factor on the tolerance. If none gets there in time, the nearest stands in."""
     rows: list[dict] = []
     for name in PEERS:
         fastest = min((row["seconds"] for row in rows if accurate(row)), default=limit)
-        rows += attempts(name, folder, "path", min(limit, 1.2 * fastest), TIGHTER, SCRIPT)
-    # If no peer gets there in time, the nearest stands in.
-    leader = min(rows, key=lambda row: (max(row["excess"], 1e-6), row["seconds"]), default=None)
-    by_task = {
-        "path": rows,
-        "cv": leader and attempts(leader["name"], folder, "cv", 10 * limit, [leader["factor"]], SCRIPT),
-    }
-    for task, peers in by_task.items():
-        text = verdict((peers or []) + attempts("riata", folder, task, 10 * limit, [1.0], SCRIPT))[0]
-        print(f"{model:20} {shape} {task:4} | {text} | memory {extra_memory(case, task):.2f}", flush=True)
+        rows += attempts(name, folder, "path", min(limit, fastest), TIGHTER, SCRIPT)
+    print(
+        *(f"  {row['name']} at {row['factor']:g}: {row['seconds']:.3g} s, excess {row['excess']:.0e}" for row in rows),
+        sep="\n",
+    )
+    leader = min(rows, key=lambda row: (max(row["excess"], ACCURATE), row["seconds"]), default=None)
+    return [leader["name"], leader["factor"]] if leader else []
 
 
-if __name__ == "__main__":
+def race(case: Case, folder: Path, leader: list, task: str, limit: float) -> str:
+    (ours,) = attempts("riata", folder, task, limit, [1.0], SCRIPT)
+    text = f"riata {ours['seconds']:.3g} s (excess {ours['excess']:.0e}, memory {extra_memory(case, task):.2f})"
+    for peer in attempts(leader[0], folder, task, limit, leader[1:], SCRIPT) if leader else []:
+        text += f" | {peer['name']} {peer['seconds']:.3g} s (excess {peer['excess']:.0e})"
+        text += f" | lead {peer['seconds'] / ours['seconds']:.1f}x"
+    return text
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
     parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=list(SHAPES))
-    parser.add_argument("--limit", type=float, default=30, help="seconds allowed for a peer's path")
-    args = parser.parse_args()
-    for model in args.models:
-        for shape in args.shapes:
-            with tempfile.TemporaryDirectory() as temporary:
-                race(model, shape, Path(temporary), args.limit)
+    parser.add_argument("--tasks", nargs="+", default=["path", "cv"], choices=["path", "cv"])
+    parser.add_argument("--search", action="store_true", help=f"try every peer, and rewrite {LEADERS.name}")
+    parser.add_argument("--limit", type=float, default=10, help="seconds allowed for a peer's path in a search")
+    args, leaders = parser.parse_args(), json.loads(LEADERS.read_text())
+    for model, shape in itertools.product(args.models, args.shapes):
+        with tempfile.TemporaryDirectory() as temporary:
+            save_with_optimum(case := prepared(model, shape), folder := Path(temporary))
+            if args.search:
+                leaders[f"{model} {shape}"] = search(folder, args.limit)
+                LEADERS.write_text(json.dumps(leaders).replace("], ", "],\n ") + "\n")
+            for task in args.tasks:
+                text = race(case, folder, leaders[f"{model} {shape}"], task, 30 * args.limit)
+                print(f"{model:20} {shape} {task:4} | {text}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -22,7 +22,7 @@ run <- function() {
   do.call("cv.glmnet", c(shared, list(foldid = numbers("folds") + 1, parallel = TRUE)))$glmnet.fit
 }
 times <- c()
-while (length(times) < 7 && sum(times) < 3) {
+while (length(times) < 7 && sum(times) < 1) {
   start <- Sys.time(); fit <- run(); times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
 }
 coefs <- if (name == "cox") list(rbind(0, coef(fit))) else if (is.list(coef(fit))) coef(fit) else list(coef(fit))

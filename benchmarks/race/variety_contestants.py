@@ -101,7 +101,8 @@ def skglm(q: Case, task: str, factor: float) -> tuple:
     else:
         solver = solvers.ProxNewton(**options) if q.family == "gamma" else solvers.AndersonCD(**options)
         datafit = {"gamma": datafits.Gamma(), "huber": datafits.Huber(q.setting)}.get(q.family, datafits.Quadratic())
-    w = np.zeros((p + 1, *q.y.shape[1:]))
+    solver.fit_intercept = q.penalty != "sparse-group"  # which fails with one; the data is centred
+    w = np.zeros((p + solver.fit_intercept, *q.y.shape[1:]))
     for lam in q.lambdas:
         penalty = {
             "lasso": partial(penalties.L1, lam),
@@ -114,8 +115,10 @@ def skglm(q: Case, task: str, factor: float) -> tuple:
             "scad": partial(penalties.SCAD, lam, CONCAVITY["scad"]),
         }[q.penalty]()
         used = np.flatnonzero(w[:p].reshape(p, -1).any(axis=1))
-        fits.append(w := solver.solve(q.X, q.y, datafit, penalty, w.copy(), q.X[:, used] @ w[used] + w[p])[0])
-    return np.array(fits)[:, p], np.array(fits)[:, :p]
+        fits.append(
+            w := solver.solve(q.X, q.y, datafit, penalty, w.copy(), q.X[:, used] @ w[used] + w[p:].sum(axis=0))[0]
+        )
+    return np.array(fits)[:, p:].sum(axis=1), np.array(fits)[:, :p]
 
 
 def glum(q: Case, task: str, factor: float) -> tuple:
@@ -164,17 +167,19 @@ def main(name: str, folder: Path, task: str, limit: float, factors: list[float])
     q, (optimum, unit) = CASE, np.load(folder / "optimum.npy")
     entries = ENTRIES.get(name.removesuffix("_threads"), q.family).split()
     is_ungrouped = name.startswith("adelie") and q.family == "multinomial" and q.penalty == "lasso"
-    for factor in factors if {q.family, q.penalty} & {*entries} and not is_ungrouped else []:
+    is_unfit = is_ungrouped or (name == "glum" and q.X.shape[1] > 5000)  # glum would form a p × p matrix
+    for factor in factors if {q.family, q.penalty} & {*entries} and not is_unfit else []:
         if name == "glmnet":
             seconds, answer = glmnet(q, task, factor, folder, limit)
         elif task == "cv" and name in ("skglm", "glum", "sklearn"):
             with multiprocessing.get_context("spawn").Pool(CORES, warm_up, (name, folder)) as pool:
                 pool.map(abs, range(CORES))
                 folds = partial(pool.map, partial(fit_fold, name, factor), range(-1, 10), 1)
-                seconds, answer = best_of_several(lambda folds=folds: folds()[0], limit, compiles=name == "skglm")
+                seconds, answer = best_of_several(lambda folds=folds: folds()[0], limit, name == "skglm", 1)
         else:
+            globals()[name](replace(q, lambdas=q.lambdas[:3]), "path", 1)  # which imports it
             run = partial(globals()[name], q, task, factor)
-            seconds, answer = best_of_several(run, limit, compiles=name in ("skglm", "riata"))
+            seconds, answer = best_of_several(run, limit, name == "riata", 1)
         excess = float(((q.scores(as_answer(q, *answer)) - optimum) / unit).max())
         print(json.dumps({"name": name, "factor": factor, "seconds": seconds, "excess": excess}), flush=True)
         if excess <= ACCURATE or seconds > limit:

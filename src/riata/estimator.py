@@ -17,12 +17,12 @@ class Estimator:
     def __init__(
         self, inputs: Inputs, sample: Sample, l1_ratio: float, *, is_reported: bool = True, has_own_grid: bool = False
     ) -> None:
-        """`inputs` must be `adapted` to the `sample`. A grid of riata's own may end where the fit saturates."""
+        """`inputs` must be `adapted` to the `sample`. A grid of riata's own may end where its solutions do."""
         problem = inputs.problem(sample, l1_ratio)
         problem = problem if is_reported else replace(problem, is_reported=False)
         self.inputs, self.l1_ratio = inputs, l1_ratio
         self.solver = Forward(problem) if inputs.is_stepwise else Solver(problem)
-        self.ends_early = has_own_grid and problem.can_saturate
+        self.ends_early = has_own_grid and problem.may_end
 
     def solve(self, lambdas: Floats, blends: Sequence[float], *, may_stop: bool) -> Iterator[list[Batch]]:
         """A batch for each blend. Relaxed ones `may_stop` at the first λ that has no refit, or else that raises."""

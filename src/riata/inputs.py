@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks, pairings
+from riata import checks, families, pairings
 from riata.arrays import Array, Floats, Indices, read_only
 from riata.design import Design, Moments, as_design
 from riata.errors import InputError
@@ -62,7 +62,7 @@ class Inputs:
         checks.whole_number(options.seed, "seed", 0)
         checks.number(options.tol, "tol", 1e-16, 0.1)
         names = prepared.names(design)
-        outcomes = Outcomes.check(design.n_rows, pairings.penalised_family(options), prepared.per_row)
+        outcomes = Outcomes.check(design.n_rows, families.resolve(options.family, options.link), prepared.per_row)
         layout, expansion = prepared.layout, _plan_z_scores(design, names, outcomes, prepared, options)
         names = expansion.names() if expansion else names
         factors, lower, upper = factors_and_bounds(options, names, layout.encoding.groups() if layout else {})
@@ -75,11 +75,10 @@ class Inputs:
         form = pairings.form_of(options, outcomes.loss.family, labels)
         penalty = factors, lower, upper, form, _blends(options, is_search)
         inputs = cls(design, prepared.matrix, names, outcomes, outcomes, *penalty, options, prepared, call, layout)
-        inputs.require_options()
+        pairings.require_options(
+            options, outcomes.loss.family, form, has_bounds=inputs.has_bounds, fit_intercept=prepared.fit_intercept
+        )
         return (replace(inputs, expansion=expansion)._learnt(design) if inputs.uses_z_scores else inputs)._tuned()
-
-    def require_options(self) -> None:
-        pairings.require_options(self.options, self.outcomes.loss.family, self.form, has_bounds=self.has_bounds)
 
     def require_pairing(self, feature: str) -> None:
         pairings.require_pairing(feature, self.outcomes.loss.family, self.form)

@@ -31,8 +31,8 @@ class Options:
         "multinomial", "cox" or "huber". For their settings, give `NegativeBinomial(shape)`, `Tweedie(power)`,
         `Multinomial(grouped)`, `Cox(ties)` or `Huber(threshold)`; for your own loss, a `CustomFamily`.
     link : str, optional
-        By default "identity" for the Gaussian family, "logit" for the binomial ones, and else "log". The binomial
-        ones also take "probit" and "cloglog". `fit_glm` takes further pairs, with "inverse" and "sqrt" too.
+        By default "identity" for the Gaussian family, "logit" for the binomial ones, and else "log". The others are
+        "probit", "cloglog", "inverse" and "sqrt".
     formula : str, optional
         For a table: the response and the terms, as in "claims ~ age * region + bs(power, df=4)".
     missing : "error", "drop" or "impute"

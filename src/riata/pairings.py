@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from riata import checks, families
+from riata import checks
 from riata.arrays import Indices
 from riata.errors import InputError, listing
 from riata.families import Family
@@ -40,16 +40,6 @@ def require_pairing(feature: str, family: Family, form: Form) -> None:
             raise InputError(f"{feature} does not go with {subject}, because {reason}")
 
 
-def penalised_family(options: PenaltyOptions) -> Family:
-    family = families.resolve(options.family, options.link)
-    if not family.suits_a_penalty:
-        raise InputError(
-            f"{family.title} with the {family.link} link cannot be penalised: its loss is not convex for all "
-            "coefficients. fit_glm fits it without a penalty"
-        )
-    return family
-
-
 def form_of(options: PenaltyOptions, family: Family, labels: Indices | None) -> Form:
     """`family` has seen y, and `labels` are the columns' groups."""
     if not isinstance(options.penalty, str) or (name := options.penalty.lower()) not in PENALTIES:
@@ -74,7 +64,13 @@ def form_of(options: PenaltyOptions, family: Family, labels: Indices | None) -> 
     return Form(name if concavity else None, concavity, labels, share, count, family.groups_outputs)
 
 
-def require_options(options: PenaltyOptions, family: Family, form: Form, *, has_bounds: bool) -> None:
+def require_options(
+    options: PenaltyOptions, family: Family, form: Form, *, has_bounds: bool, fit_intercept: bool
+) -> None:
+    if family.is_bounded and not fit_intercept:
+        raise InputError(
+            f"under the {family.link} link a penalised fit needs an intercept, or its null model has no mean"
+        )
     if options.standardize_response and not family.is_least_squares:
         raise InputError(f"standardize_response is for the gaussian family with one response, not {family.title}")
     if options.corrected and not family.is_least_squares:

@@ -103,7 +103,7 @@ class Family(ABC):
         return self.linear_range != (-math.inf, math.inf)
 
     @property
-    def suits_a_penalty(self) -> bool:
+    def is_convex(self) -> bool:
         """Whether the loss is convex and finite for every η."""
         return not self.is_bounded
 
@@ -143,7 +143,8 @@ class Family(ABC):
 
     def row_deviances(self, loss: Loss, etas: Floats) -> Floats:
         """Model × row. `etas` includes the offset."""
-        return 2 * np.maximum(self.row_losses(loss.y, loss.constants, etas)[0], 0)
+        deviances, (low, high) = 2 * np.maximum(self.row_losses(loss.y, loss.constants, etas)[0], 0), self.linear_range
+        return np.where((etas > low) & (etas < high), deviances, np.inf) if self.is_bounded else deviances
 
     def means(self, etas: Floats, axis: int) -> Floats:
         """Any outputs lie along `axis`."""

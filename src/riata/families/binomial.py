@@ -9,7 +9,7 @@ import scipy
 from riata import checks
 from riata.arrays import Array, Floats
 from riata.errors import InputError, listing
-from riata.families.base import Family, Loss, Response
+from riata.families.base import Derivatives, Family, Loss, ObservedLoss, Response
 from riata.kernels import losses
 
 
@@ -57,6 +57,15 @@ class Binomial(Family):
     def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         (success, rise), (failure, fall) = self.link_function.log_mean(eta), self.link_function.log_complement(eta)
         return -y * success - (1 - y) * failure - constants, -y * rise - (1 - y) * fall, -rise * fall
+
+    def derivatives(self, loss: Loss, etas: Floats) -> Derivatives:
+        if self.link != "probit" or not isinstance(loss, ObservedLoss) or loss.constants.any():
+            return super().derivatives(loss, etas)
+        # A row of one outcome needs only its own tail.
+        signs = (2 * loss.y - 1) * (loss.weights > 0)
+        logs, rises = self.link_function.log_mean(np.multiply(etas, signs, out=etas))
+        curvatures = (rises[-1] * (rises[-1] + etas[-1])).clip(0, 1) * loss.weights
+        return Derivatives(-(logs @ loss.weights), rises * (-signs * loss.weights), curvatures)
 
     def curvature_excess(self, eta: Floats) -> Any:
         link = self.link_function

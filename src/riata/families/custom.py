@@ -27,7 +27,7 @@ class CustomFamily(Family):
     """
 
     label: str
-    function: Callable[[Floats, Floats], tuple[Any, Any, Any]] | None = field(repr=False)
+    function: Callable[[Floats, Floats], tuple[Any, Any, Any]] | None = field(default=None, repr=False)
     link: str = field(default="identity", kw_only=True)
 
     name = "custom"
@@ -76,7 +76,8 @@ class CustomFamily(Family):
             raise InputError("that needs the family's function, which a model file does not keep")
         found = self.function(y.copy(), eta.copy())
         try:
-            values, slopes, curvatures = (np.broadcast_to(np.asarray(part, float), eta.shape) for part in found)
+            parts = found if isinstance(found, tuple | list) else ()
+            values, slopes, curvatures = (np.broadcast_to(np.asarray(part, float), eta.shape) for part in parts)
         except (TypeError, ValueError):
             raise InputError("the family's function must return three arrays with the shape of eta") from None
         return [values, slopes, curvatures]

@@ -25,7 +25,7 @@ class Gaussian(Family):
         return self.link == "identity"
 
     @property
-    def suits_a_penalty(self) -> bool:
+    def is_convex(self) -> bool:
         return self.is_least_squares
 
     @property

@@ -23,7 +23,7 @@ class PowerVariance(Family):
         return self.power == 2 and self.link == "log"
 
     @property
-    def suits_a_penalty(self) -> bool:
+    def is_convex(self) -> bool:
         return self.link == "log" and self.power <= 2
 
     @property

@@ -24,6 +24,8 @@ class Multinomial(Family):
     link: str = field(default="logit", kw_only=True)
     n_outputs: int = field(default=0, kw_only=True, repr=False)
 
+    labels: tuple[object, ...] = field(default=(), kw_only=True, repr=False, compare=False)
+
     name = "multinomial"
     links = ("logit",)
     is_stacked = True
@@ -50,7 +52,11 @@ class Multinomial(Family):
                 f"y has {len(classes):,} labels in {len(codes):,} rows, so it looks like a number or an identifier; "
                 f"the limit is {MOST_OUTPUTS:,} classes"
             )
-        return Response(codes.astype(float), classes=classes, family=replace(self, n_outputs=len(classes)))
+        return Response(
+            codes.astype(float),
+            classes=classes,
+            family=replace(self, n_outputs=len(classes), labels=tuple(classes.tolist())),
+        )
 
     def means(self, etas: Floats, axis: int) -> Floats:
         return scipy.special.softmax(etas, axis)
@@ -66,11 +72,8 @@ class Multinomial(Family):
 
     def check_estimable(self, loss: Loss, where: str = "") -> None:
         if not (shares := self._shares(loss)).all():
-            count = int(np.count_nonzero(loss.y == shares.argmin()))
-            raise InputError(
-                f"class {shares.argmin() + 1} of {self.n_outputs} (in sorted order; {count:,} of all rows) has no row "
-                f"of positive weight{where}; merge it with another, or drop it"
-            )
+            label, rows = self.labels[shares.argmin()], np.count_nonzero(loss.y == shares.argmin())
+            raise InputError(f"the class {label!r} has no weight{where} (it is {rows:,} of the rows); merge or drop it")
 
     def null_intercepts(self, loss: Loss) -> Floats:
         logs = np.log(self._shares(loss))

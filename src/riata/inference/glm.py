@@ -320,8 +320,7 @@ class GLM(Model):
     ) -> Array:
         """For each row, the mean ("response"), the linear predictor ("link") or the likelier label ("class")."""
         rows = self._new_rows(X, offset, exposure, unseen)
-        eta = self._linear(rows)
-        return rows.padded(self.schema.on_scale(self._in_range(eta) if kind == "response" else eta, kind))
+        return rows.padded(self.schema.on_scale(self._linear(rows), kind, self._blur))
 
     def predict_interval(
         self,
@@ -346,7 +345,7 @@ class GLM(Model):
         ] * [-1, 1]
         if kind != "response":
             return rows.padded(limits)
-        limits[np.isnan(self._in_range(eta))] = np.nan
+        limits[np.isnan(self.schema.in_range(eta, self._blur))] = np.nan
         with np.errstate(divide="ignore", over="ignore"):
             return rows.padded(np.sort(family.link_function.mean(limits.clip(*family.linear_range)), axis=1))
 
@@ -359,17 +358,6 @@ class GLM(Model):
             )
             warnings.warn(message, AliasingWarning, stacklevel=3)
         return rows
-
-    def _in_range(self, eta: Floats) -> Floats:
-        if not self.schema.family.is_bounded:
-            return eta
-        inside = eta.clip(*self.schema.family.linear_range)
-        if (outside := np.abs(eta - inside) > 1e-9 * np.abs(self._estimate.point).sum()).any():
-            message = (
-                f"under the {self.link} link, {outside.sum():,} rows get a mean that is out of range, so they are NaN"
-            )
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return np.where(outside, np.nan, inside)
 
     def _linear(self, rows: NewRows) -> Floats:
         return rows.linear(np.arange(len(self.coef)), self.coef[:, None], np.array([self.intercept]))[:, 0]
@@ -458,6 +446,11 @@ class GLM(Model):
         return self._on_rows(holds)
 
     # Helpers
+
+    @property
+    def _blur(self) -> float:
+        """A bound on the error of a linear predictor at the edge of its range."""
+        return 1e-9 * float(np.abs(self._estimate.point).sum())
 
     @property
     def _slopes(self) -> Indices:

@@ -5,14 +5,14 @@ a Newton step on the non-zero coefficients follows once the sweeps have cost as 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from riata.arrays import Array, Floats, Indices
 from riata.kernels import blas
 from riata.kernels.blocks import BEND, NORM, ONSET, Blocks, bent, change, length, pressure, shrink_block, shrink_one
-from riata.kernels.jit import helper, kernel
+from riata.kernels.jit import either, helper, kernel
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UNIT, UPPER
-from riata.kernels.surface import GRAM, Surface, move, rise, slope
+from riata.kernels.surface import Gram, Weighted, move, rise, slope
 
 MEMORY = 8
 # Rows of `Sweeper.vectors`. The last are `MEMORY` results of sweeps, and then their steps.
@@ -23,6 +23,7 @@ CURRENT, TRIED, STATES = range(MEMORY, MEMORY + 3)
 GAP, VIOLATION, SWEEPS, SWEEPS_TAKEN, IS_MET, GOALS = range(6)
 
 _FARTHEST = 1e4  # of an extrapolation, which multiplies the rounding errors of the states
+_RESOLVED = 1e-4  # the share of its first gap that one call can reach in single precision
 _DRIFT = 16  # sweeps, after which those errors are cleared before the answer is trusted
 _CONVEX_ENOUGH = 1.2  # the least curvature of a step, as a multiple of the penalty's bend
 
@@ -30,8 +31,8 @@ _CONVEX_ENOUGH = 1.2  # the least curvature of a step, as a multiple of the pena
 class Sweeper(NamedTuple):
     """A surface with its penalty and scratch. It can stand in for an `active_set.Quadratic`."""
 
-    hessian: Floats
-    surface: Surface
+    hessian: Floats  # empty without a Gram matrix
+    surface: Any  # `Gram` or `Weighted`
     blocks: Blocks
     vectors: Floats
     states: Floats
@@ -79,7 +80,7 @@ def _sweep(
             if not has_norm:
                 free[first] = shrink_one(terms, shapes, first, lam, stiff[first], free[first])
             else:
-                size = shrink_block(terms, shapes, members, lam, stiff, free)
+                size = shrink_block(terms, shapes, members, lam, stiff, free, length(shapes, members, x))
                 turning = lam / size if size > 0 else 0.0
             radial = assumed = found = 0.0
             for j in members:
@@ -107,6 +108,13 @@ def _sweep(
 
 
 @helper
+def _copy(states: Floats, source: int, target: int) -> None:
+    for lane in range(states.shape[1]):
+        for i in range(states.shape[2]):
+            states[target, lane, i] = states[source, lane, i]
+
+
+@helper
 def _adopt(sweeper: Sweeper, lam: float, stiffness: float, x: Floats, gradient: Floats, objective: float) -> float:
     """Moves to the trial point if its objective is lower. Returns the objective that holds afterwards."""
     origin, trial, states = sweeper.vectors[ORIGIN], sweeper.vectors[TRIAL], sweeper.states
@@ -118,7 +126,7 @@ def _adopt(sweeper: Sweeper, lam: float, stiffness: float, x: Floats, gradient: 
     if not value < objective:
         return objective
     blas.copy((len(x), trial, 1, x, 1))
-    blas.copy((states[TRIED].size, states[TRIED], 1, states[CURRENT], 1))
+    _copy(states, TRIED, CURRENT)
     return float(value)
 
 
@@ -126,7 +134,7 @@ def _adopt(sweeper: Sweeper, lam: float, stiffness: float, x: Floats, gradient: 
 def _extrapolate(sweeper: Sweeper, count: int, newest: int) -> bool:
     """Sets the trial to the blend of the last `count` sweeps whose steps most nearly cancel."""
     vectors, states, products, system = sweeper.vectors, sweeper.states, sweeper.products, sweeper.factor
-    width, size, shares = vectors.shape[1], states[TRIED].size, products[MEMORY]
+    width, shares = vectors.shape[1], products[MEMORY]
     for a in range(count):
         product = blas.dot((width, vectors[SWEPT + MEMORY + a], 1, vectors[SWEPT + MEMORY + newest], 1))
         products[a, newest] = products[newest, a] = product
@@ -143,7 +151,13 @@ def _extrapolate(sweeper: Sweeper, count: int, newest: int) -> bool:
     for a in range(count):
         shares[a] /= total
     blas.gemv((blas.PLAIN, width, count, 1.0, vectors[SWEPT], width, shares, 1, 0.0, vectors[TRIAL], 1))
-    blas.gemv((blas.PLAIN, size, count, 1.0, states, size, shares, 1, 0.0, states[TRIED], 1))
+    _copy(states, newest, TRIED)
+    for lane in range(states.shape[1]):
+        blend, last = states[TRIED, lane], states[newest, lane]
+        for a in range(count):
+            other, share = states[a, lane], shares[a]
+            for i in range(len(blend)):
+                blend[i] += share * (other[i] - last[i])
     return True
 
 
@@ -195,7 +209,7 @@ def _try_step(sweeper: Sweeper, x: Floats, share: float) -> float:
     terms, shapes, starts, all_members, _ = sweeper.blocks
     steps, trial, states, first = sweeper.vectors[STEP], sweeper.vectors[TRIAL], sweeper.states, math.inf
     blas.copy((len(x), x, 1, trial, 1))
-    blas.copy((states[TRIED].size, states[CURRENT], 1, states[TRIED], 1))
+    _copy(states, CURRENT, TRIED)
     for block in range(len(starts) - 1):
         members, inward = all_members[starts[block] : starts[block + 1]], 0.0
         for j in members:
@@ -210,8 +224,32 @@ def _try_step(sweeper: Sweeper, x: Floats, share: float) -> float:
     return first
 
 
+def _take_newton_step(
+    gram: Gram, sweeper: Sweeper, lam: float, stiffness: float, x: Floats, gradient: Floats, before: float
+) -> float:
+    """Returns the objective afterwards. If a concave penalty leaves no minimum, its tangent stands in."""
+    for attempt in range(1 if sweeper.blocks.is_convex else 2):
+        if _newton_step(sweeper, lam, stiffness, x, gradient, attempt == 0):
+            share = 1.0
+            for _ in range(6):
+                first = _try_step(sweeper, x, share)
+                objective = _adopt(sweeper, lam, stiffness, x, gradient, before)
+                if objective < before:
+                    return objective
+                share = first if first < share else share / 4
+            break
+    return before
+
+
+def _stay(*arguments: Any) -> Any:
+    return arguments[-1]
+
+
+_polish = either(_stay, Gram, _take_newton_step)
+
+
 @helper
-def _restate(surface: Surface, origin: Floats, x: Floats, state: Floats) -> None:
+def _restate(surface: Gram | Weighted, origin: Floats, x: Floats, state: Floats) -> None:
     for lane in range(len(state)):
         for i in range(state.shape[1]):
             state[lane, i] = 0
@@ -229,10 +267,10 @@ def minimise(
     A Gram matrix keeps the `gradient` current. Columns, unless `exact`, stop at a hundredth of the first gap.
     """
     surface, vectors, states, goals = sweeper.surface, sweeper.vectors, sweeper.states, sweeper.goals
-    origin, state, width = vectors[ORIGIN], states[CURRENT], len(x)
+    origin, diagonal, state, width = vectors[ORIGIN], vectors[DIAGONAL], states[CURRENT], len(x)
     blas.copy((width, x, 1, origin, 1))
     _restate(surface, origin, x, state)
-    is_gram, objective, remembered, waited, wakes, checks = surface.kind == GRAM, 0.0, 0, 0, True, True
+    is_gram, objective, remembered, waited, wakes, checks = len(sweeper.hessian) > 0, 0.0, 0, 0, True, True
     gap_goal, violation_goal, done, fresh = goals[GAP], max(goals[VIOLATION] * lam, 4 * noise), 0, 0
     goals[IS_MET] = 0
     while done < goals[SWEEPS] and not sweeper.stop[0]:
@@ -242,36 +280,28 @@ def minimise(
         gap, worst = _sweep(sweeper, lam, stiffness, x, gradient, wakes, checks or is_gram)
         done += 1
         for j in range(width):
-            steps[j] = (x[j] - steps[j]) * math.sqrt(vectors[DIAGONAL, j])
+            steps[j] = (x[j] - steps[j]) * math.sqrt(diagonal[j])
             size, active = size + abs(x[j]), active + (x[j] != 0)
         before = objective
         objective = stiffness * rise(surface, origin, gradient, x, state) + change(sweeper.blocks, lam, origin, x)
         is_small = gap <= max(gap_goal, 4 * noise * size) and worst <= violation_goal
-        if is_small and done > fresh + _DRIFT:
+        if is_small and is_gram and done > fresh + _DRIFT:
             _restate(surface, origin, x, state)
             fresh, remembered, wakes = done, 0, True
             continue
         if (is_small and wakes) or not math.isfinite(objective):
-            goals[IS_MET] = is_small and (exact or is_gram or done == 1)
+            goals[IS_MET] = is_small and gap <= max(goals[GAP], 4 * noise * size) and (exact or is_gram or done == 1)
             break
-        if done == 1 and not (exact or is_gram):
-            gap_goal, violation_goal = max(gap_goal, gap / 100), max(violation_goal, worst / 100)
+        if done == 1 and not is_gram:
+            share = _RESOLVED if exact else 0.01
+            gap_goal, violation_goal = max(gap_goal, gap * share), max(violation_goal, worst * share)
         wakes, checks = is_small or is_gram or done % 4 == 1, objective > before
         blas.copy((width, x, 1, vectors[SWEPT + slot], 1))
-        blas.copy((state.size, state, 1, states[slot], 1))
+        _copy(states, CURRENT, slot)
         remembered, waited, before = remembered + 1, waited + 1, objective
         if is_gram and waited > 2 + active * (40 + active / 5) / (2 * state.shape[1] + 60):
             remembered = waited = 0
-            if _newton_step(sweeper, lam, stiffness, x, gradient, True) or (
-                not sweeper.blocks.is_convex and _newton_step(sweeper, lam, stiffness, x, gradient, False)
-            ):
-                share = 1.0
-                for _ in range(6):
-                    first = _try_step(sweeper, x, share)
-                    objective = _adopt(sweeper, lam, stiffness, x, gradient, before)
-                    if objective < before:
-                        break
-                    share = first if first < share else share / 4
+            objective = _polish(surface, sweeper, lam, stiffness, x, gradient, before)
         elif _extrapolate(sweeper, min(remembered, MEMORY), slot):
             objective = _adopt(sweeper, lam, stiffness, x, gradient, before)
             if objective == before and remembered > 2:

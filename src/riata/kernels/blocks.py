@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from riata.arrays import Floats, Indices
-from riata.kernels.jit import helper, kernel
+from riata.kernels.jit import helper, inlined, kernel
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UNIT, UPPER
 
 NORM, BEND, ONSET = range(3)
@@ -116,19 +116,14 @@ def shrink_one(terms: Floats, shapes: Floats, j: int, lam: float, curvature: flo
     return float(min(max(math.copysign(size, free), terms[j, LOWER]), terms[j, UPPER]))
 
 
-@helper
+@inlined
 def shrink_block(
-    terms: Floats, shapes: Floats, members: Indices, lam: float, curvatures: Floats, free: Floats
+    terms: Floats, shapes: Floats, members: Indices, lam: float, curvatures: Floats, free: Floats, size: float
 ) -> float:
-    """`shrink_one` for a block with a norm. Overwrites `free` with the answer, and returns its `length`."""
-    if pressure(terms, shapes, members, lam, free) <= lam:
-        for j in members:
-            free[j] = 0
-        return 0.0
+    """`shrink_one` for a block with a norm. Overwrites `free` with the answer, whose `length` is near `size`."""
     for j in members:
         free[j] -= min(max(free[j], -lam * terms[j, LASSO]), lam * terms[j, LASSO])
-    # Newton's method on the length rises to it from below, in one step if the members are alike.
-    size = 0.0
+    # After one step, which is exact if the members are alike, Newton's method rises to the length from below.
     for _ in range(60):
         total = slope = 0.0
         for j in members:
@@ -136,9 +131,9 @@ def shrink_block(
             inverse = 1 / (curvature * size + lam * shapes[j, NORM] ** 2)
             square = (shapes[j, NORM] * free[j] * inverse) ** 2
             total, slope = total + square, slope + square * curvature * inverse
-        step = total * (math.sqrt(total) - 1) / slope
+        step = max(total * (math.sqrt(total) - 1) / slope, -size) if total > 0 else -size
         size += step
-        if not step > 1e-8 * size:
+        if not abs(step) > 1e-5 * size:
             break
     for j in members:
         free[j] *= size / ((curvatures[j] + lam * terms[j, RIDGE]) * size + lam * shapes[j, NORM] ** 2)

@@ -56,13 +56,15 @@ def ordered_helper(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS | {"fastmath": {"contract"}, "forceinline": True})(function))
 
 
-def either(usual: Callable[..., Any], kind: type, special: Callable[..., Any]) -> Callable[..., Any]:
+def either(
+    usual: Callable[..., Any], kind: type, special: Callable[..., Any], *, inline: bool = False
+) -> Callable[..., Any]:
     """A helper that is `special` if its first argument is a tuple of this `kind`. Only the one in use is compiled."""
 
     def chosen(*arguments: Any) -> Any:
         return (special if isinstance(arguments[0], kind) else usual)(*arguments)
 
-    @overload(chosen, jit_options=_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
+    @overload(chosen, jit_options=_OPTIONS | {"forceinline": inline}, strict=False)  # type: ignore[untyped-decorator]
     def _(*types: Any) -> Any:
         function = special if getattr(types[0], "instance_class", None) is kind else usual
         return getattr(function, "py_func", function)

@@ -1,100 +1,133 @@
 """A quadratic that is read one coefficient at a time, from a Gram matrix or from the columns themselves.
 
-Each coefficient has a source, which is a row of `hessian` or a sparse column, and a lane, which is the linear predictor
+Each coefficient has a source, which is a row of the matrix or a column of X, and a lane, which is the linear predictor
 that it adds to. The state is linear in the move from the origin. With a Gram matrix it is the change in each lane's
 gradient. With columns it is the change in each lane's linear predictor, then their mean under any `shares`.
 """
 
 from typing import NamedTuple
 
+import numpy as np
+
 from riata.arrays import Floats, Indices
-from riata.kernels.jit import helper, inlined, kernel
+from riata.kernels.jit import either, helper, kernel
 from riata.kernels.sparse import Compressed
 
-GRAM, DENSE, SPARSE = range(3)
 
-
-class Surface(NamedTuple):
-    kind: int
+class Gram(NamedTuple):
     matrix: Floats
+    sources: Indices
+    lanes: Indices
+
+
+class Weighted(NamedTuple):
+    """Columns, in single precision. That blurs only the Hessian: the gradient at the origin decides the answer."""
+
+    matrix: Floats  # empty if they are sparse
     columns: Compressed
     sources: Indices
     lanes: Indices
     curvatures: Floats  # lane × row
     shares: Floats  # the same, or empty; a row's Hessian is then diag(curvatures) − curvatures·sharesᵀ
+    state_unit: float  # with these, the states and the curvatures stay in range
+    curvature_unit: float
 
 
-@inlined
-def slope(surface: Surface, j: int, state: Floats) -> float:
-    """The change in coefficient j's gradient."""
-    source, lane, total = surface.sources[j], surface.lanes[j], 0.0
-    own, mean = state[lane], state[-1]
-    if surface.kind == GRAM:
-        return float(own[source])
-    curvatures = surface.curvatures[lane]
-    if surface.kind == SPARSE:
-        starts, rows, values = surface.columns
-        is_coupled = len(surface.shares) > 0
-        for t in range(starts[source], starts[source + 1]):
-            total += values[t] * curvatures[rows[t]] * (own[rows[t]] - mean[rows[t]] if is_coupled else own[rows[t]])
-        return total
-    column = surface.matrix[source]
-    if len(surface.shares):
-        for i in range(len(column)):
-            total += column[i] * curvatures[i] * (own[i] - mean[i])
-    else:
-        for i in range(len(column)):
-            total += column[i] * curvatures[i] * own[i]
+def _gram_slope(gram: Gram, j: int, state: Floats) -> float:
+    return float(state[gram.lanes[j], gram.sources[j]])
+
+
+def _gram_move(gram: Gram, j: int, step: float, state: Floats) -> None:
+    own, row = state[gram.lanes[j]], gram.matrix[gram.sources[j]]
+    for i in range(len(own)):
+        own[i] += step * row[i]
+
+
+def _gram_bend(gram: Gram, origin: Floats, x: Floats, state: Floats) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        total += (x[j] - origin[j]) * state[gram.lanes[j], gram.sources[j]]
     return total
 
 
-@helper
-def move(surface: Surface, j: int, step: float, state: Floats) -> None:
-    source, lane = surface.sources[j], surface.lanes[j]
+def _slope(surface: Weighted, j: int, state: Floats) -> float:
+    source, lane, total = surface.sources[j], surface.lanes[j], np.float32(0)
+    own, mean, curvatures = state[lane], state[-1], surface.curvatures[lane]
+    if len(surface.matrix) == 0:
+        starts, all_rows, all_values = surface.columns
+        rows, values = all_rows[starts[source] : starts[source + 1]], all_values[starts[source] :]
+        coupling = np.float32(len(surface.shares) > 0)
+        for t in range(len(rows)):
+            total += values[t] * curvatures[rows[t]] * (own[rows[t]] - coupling * mean[rows[t]])
+    elif len(surface.shares):
+        column = surface.matrix[source]
+        for i in range(len(column)):
+            total += column[i] * curvatures[i] * (own[i] - mean[i])
+    else:
+        column = surface.matrix[source]
+        for i in range(len(column)):
+            total += column[i] * curvatures[i] * own[i]
+    return float(total * (surface.state_unit * surface.curvature_unit))
+
+
+def _move(surface: Weighted, j: int, step: float, state: Floats) -> None:
+    source, lane, size = surface.sources[j], surface.lanes[j], np.float32(step / surface.state_unit)
     own, mean = state[lane], state[-1]
-    if surface.kind == SPARSE:
-        starts, rows, values = surface.columns
-        for t in range(starts[source], starts[source + 1]):
-            own[rows[t]] += step * values[t]
+    if len(surface.matrix) == 0:
+        starts, all_rows, all_values = surface.columns
+        rows, values = all_rows[starts[source] : starts[source + 1]], all_values[starts[source] :]
+        for t in range(len(rows)):
+            own[rows[t]] += size * values[t]
             if len(surface.shares):
-                mean[rows[t]] += step * values[t] * surface.shares[lane, rows[t]]
+                mean[rows[t]] += size * values[t] * surface.shares[lane, rows[t]]
         return
     column = surface.matrix[source]
     for i in range(len(own)):
-        own[i] += step * column[i]
+        own[i] += size * column[i]
     if len(surface.shares):
         shares = surface.shares[lane]
         for i in range(len(own)):
-            mean[i] += step * column[i] * shares[i]
+            mean[i] += size * column[i] * shares[i]
 
 
-@helper
-def rise(surface: Surface, origin: Floats, gradient: Floats, x: Floats, state: Floats) -> float:
-    """The quadratic at `x` less that at the `origin`, where it has this `gradient`."""
-    total = 0.0
-    for j in range(len(x)):
-        bend = state[surface.lanes[j], surface.sources[j]] / 2 if surface.kind == GRAM else 0.0
-        total += (x[j] - origin[j]) * (gradient[j] + bend)
-    coupling = 1.0 if len(surface.shares) else 0.0
+def _bend(surface: Weighted, origin: Floats, x: Floats, state: Floats) -> float:
+    total, coupling = 0.0, 1.0 if len(surface.shares) else 0.0
     for lane in range(len(surface.curvatures)):
         curvatures, own, mean = surface.curvatures[lane], state[lane], state[-1]
         for i in range(len(own)):
-            total += curvatures[i] * own[i] * (own[i] - coupling * mean[i]) / 2
+            total += (own[i] - coupling * mean[i]) ** 2 * curvatures[i]
+    return total * surface.curvature_unit * surface.state_unit**2
+
+
+slope = either(_slope, Gram, _gram_slope, inline=True)
+"""The change in coefficient j's gradient."""
+move = either(_move, Gram, _gram_move, inline=True)
+bend = either(_bend, Gram, _gram_bend)
+"""The move from the origin, on both sides of the Hessian."""
+
+
+@helper
+def rise(surface: Gram | Weighted, origin: Floats, gradient: Floats, x: Floats, state: Floats) -> float:
+    """The quadratic at `x` less that at the `origin`, where it has this `gradient`."""
+    total: float = bend(surface, origin, x, state) / 2
+    for j in range(len(x)):
+        total += (x[j] - origin[j]) * gradient[j]
     return total
 
 
 @kernel
-def diagonal(surface: Surface, out: Floats) -> None:
-    """The Hessian's, for columns."""
-    (starts, rows, values), coupling = surface.columns, 1.0 if len(surface.shares) else 0.0
+def diagonal(surface: Weighted, out: Floats) -> None:
+    """The Hessian's."""
+    (starts, rows, values), one = surface.columns, np.float32(1)
+    coupling = np.float32(len(surface.shares) > 0)
     for j in range(len(out)):
-        source, curvatures, total = surface.sources[j], surface.curvatures[surface.lanes[j]], 0.0
+        source, curvatures, total = surface.sources[j], surface.curvatures[surface.lanes[j]], np.float32(0)
         shares = surface.shares[surface.lanes[j]] if len(surface.shares) else curvatures
-        if surface.kind == SPARSE:
+        if len(surface.matrix) == 0:
             for t in range(starts[source], starts[source + 1]):
-                total += values[t] ** 2 * curvatures[rows[t]] * (1 - coupling * shares[rows[t]])
+                total += values[t] * values[t] * curvatures[rows[t]] * (one - coupling * shares[rows[t]])
         else:
             column = surface.matrix[source]
             for i in range(len(column)):
-                total += column[i] ** 2 * curvatures[i] * (1 - coupling * shares[i])
-        out[j] = total
+                total += column[i] * column[i] * curvatures[i] * (one - coupling * shares[i])
+        out[j] = total * surface.curvature_unit

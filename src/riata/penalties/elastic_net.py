@@ -154,7 +154,9 @@ class ElasticNet:
         members = can_move.nonzero()[0]
         members = members[np.argsort(labels[members], kind="stable")]
         starts = np.flatnonzero(np.diff(labels[members], prepend=-2, append=-2))
-        return blocks.Blocks(terms, shapes, starts if len(members) else np.zeros(1, np.intp), members, self.is_convex)
+        return blocks.Blocks(
+            terms, shapes, starts if len(members) else np.zeros(1, np.intp), members.astype(np.uint32), self.is_convex
+        )
 
     def _shaped(self, columns: Indices, shapes: Floats) -> Indices:
         """Fills in the `shapes`, and returns each column's block."""

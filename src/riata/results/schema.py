@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -228,11 +229,21 @@ class Schema(Frozen):
         self.require_width(as_design(X, may_be_empty=True).n_columns)
         return layout, Source(tables.table_of(np.asarray(X), names))
 
-    def on_scale(self, eta: Floats, kind: Kind) -> Array:
+    def in_range(self, eta: Floats, blur: float) -> Floats:
+        """With NaN where the link gives no valid mean. Within `blur` of the edge is at the edge."""
+        if not self.family.is_bounded:
+            return eta
+        inside = eta.clip(*self.family.linear_range)
+        if (outside := np.abs(eta - inside) > blur).any():
+            message = f"under the {self.family.link} link, {outside.sum():,} means are out of range, so they are NaN"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return np.where(outside, np.nan, inside)
+
+    def on_scale(self, eta: Floats, kind: Kind, blur: float = 0.0) -> Array:
         if kind not in ("response", "link", "class"):
             raise InputError(f'kind must be "response", "link" or "class", not {kind!r}')
         if kind != "class":
-            return eta if kind == "link" else self.family.means(eta, axis=1)
+            return eta if kind == "link" else self.family.means(self.in_range(eta, blur), axis=1)
         if self.classes is None:
             raise InputError(f"the {self.family.name} family has no classes to predict")
         if self.family.is_stacked:

@@ -147,19 +147,14 @@ def _read_form(record: Record, family: Family, count: int) -> Form:
 
 def _family_record(family: Family) -> dict[str, Any]:
     """A custom family's function is code, so it stays out."""
-    settings = {field.name: getattr(family, field.name) for field in fields(family)}
-    return {"name": family.name, **{name: value for name, value in settings.items() if name != "function"}}
+    return {"name": family.name} | {f.name: getattr(family, f.name) for f in fields(family) if f.name in _SETTINGS}
 
 
 def _read_family(record: Record) -> Family:
     name = record.get("name", str)
     kind: Any = SeveralGaussian if name == "gaussian" and "n_outputs" in record.fields else _FAMILIES[name]
-    settings = {
-        field.name: None if field.name == "function" else record.get(field.name, _SETTINGS[field.name])
-        for field in fields(kind)
-        if field.init
-    }
-    family = kind(**settings)
+    settings = {f.name: record.get(f.name, _SETTINGS[f.name]) for f in fields(kind) if f.name in _SETTINGS}
+    family: Family = kind(**settings)
     record.require(int(family.is_stacked) <= family.n_outputs - 1 < MOST_OUTPUTS, "n_outputs")
     record.require(None not in family.settings.values(), "name")
     return family

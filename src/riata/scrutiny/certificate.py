@@ -54,7 +54,7 @@ class Certificate(Frozen):
 
 def certify(model: Model, X: object, given: Mapping[str, Any]) -> Certificate:
     family, recipe = model.schema.family, model.schema.recipe
-    if not family.suits_a_penalty or getattr(model, "firth", False):
+    if not family.is_convex or getattr(model, "firth", False):
         raise InputError("a certificate needs a convex loss, which Firth's fit and some links lack")
     if 0 < recipe.blend < 1:
         raise InputError("a blend of two fits minimises no objective; certify those with blend 0 and 1")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riata.arrays import Flags, Floats
+from riata.arrays import Flags, Floats, spans
 from riata.design import Moments
 from riata.errors import SeparationError
 from riata.estimator import Estimator
@@ -21,6 +21,7 @@ from riata.selection.measures import Measure
 from riata.solve import Batch, Sample, sample_of
 
 _MOST_MERGED_FOLDS = 100
+_SCORED_AT_ONCE = 1 << 20  # linear predictors
 _FOLD_BYTES = 96 << 20  # about what a running fold holds of large data
 
 Job = tuple[float, Floats]
@@ -138,11 +139,19 @@ class Scorer:
             coefs[:, batch.columns] = batch.points[:, 1:] / sample.scale[batch.columns]
             centre = np.append(sample.centre, sample.y_shift)
             return self._fold_moments[k].mean_squared_errors(centre, batch.points[:, 0], coefs), np.nan
-        fold, measure = self._folds[k], self._measure
+        fold, measure, family = self._folds[k], self._measure, sample.family
+        size = len(self._weights) if family.joins_rows else len(fold.test) * family.n_outputs
+        if len(batch.lambdas) > (most := max(_SCORED_AT_ONCE // size, 4)):
+            parts = [self._held_out(k, sample, batch.select(span)) for span in spans(len(batch.lambdas), most)]
+            errors, means = zip(*parts, strict=True)
+            return np.concatenate(errors), np.concatenate(means) if self._predicts else np.nan
         if is_plain:  # the compiled loss is quicker, and y's mean costs it no digits
             loss = sample.loss.rows(fold.test).reweighted(self._weights[fold.test])
             return 2 * np.maximum(loss.at(linear_predictors(sample, batch, fold.test)).losses, 0), np.nan
-        scores, etas = measure.on_fold(fold, lambda rows: linear_predictors(sample, batch, rows) + sample.levels)
+        levels = sample.levels
+        if not sample.family.has_intercept:  # nothing has made up for the centring
+            levels = batch.points[:, 1:] @ (sample.centre / sample.scale)[batch.columns, None]
+        scores, etas = measure.on_fold(fold, lambda rows: linear_predictors(sample, batch, rows) + levels)
         return scores, measure.means(fold.test, etas) if self._predicts else np.nan
 
 
@@ -170,13 +179,15 @@ def out_of_fold(folds: list[Fold], means: list[Floats], n_rows: int) -> Floats:
 
 def most_at_once(inputs: Inputs, *, reads_rows: bool) -> int:
     """Each running fold holds a working set, so on large data spare threads help with its passes instead."""
-    design = inputs.design
+    design, family = inputs.design, inputs.loss.family
+    per_column = 100 if family.is_by_row and inputs.form.is_plain else 250 * family.n_outputs
+    per_row = 60 * family.n_outputs + 200 * family.joins_rows + 100 * inputs.learns_in_folds
     squares = 30 * min(design.n_rows, design.n_columns) ** 2 * (not design.is_sparse)
     each = (
         max(min(_FOLD_BYTES, design.nbytes), squares)
-        + 100 * design.n_columns * inputs.loss.family.n_outputs
+        + per_column * design.n_columns
         + 2 * design.nbytes * inputs.copies_in_folds
-        + 60 * design.n_rows * reads_rows * inputs.loss.family.n_outputs
+        + per_row * design.n_rows * reads_rows
     )
     budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
     return max(1, budget // each)

@@ -41,10 +41,12 @@ def evaluate(
 
 def _evaluate_whole(columns: Columns, loss: Loss, points: Floats, slopes: Floats | None) -> tuple[Floats, Floats]:
     """Two passes, for a few points at a time, since the loss needs all rows at once."""
-    losses, gradients = np.empty(len(points)), np.empty(points.shape)
+    losses, gradients, parts = np.empty(len(points)), np.empty(points.shape), columns.parts()
 
     def of_points(span: slice) -> None:
-        etas = columns.times(points[span])
+        etas = np.empty((len(points[span]), columns.n_rows))
+        for rows in parts:
+            etas[:, rows] = columns.read(rows).times(points[span])
         for part in spans(len(etas), (1 << 16) // columns.n_rows):
             losses[span][part], etas[part], _ = loss.at(etas[part])
         gradients[span] = columns.transposed_times(etas)

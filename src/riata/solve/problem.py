@@ -70,6 +70,11 @@ class Problem:
         return self.sample.family.joins_rows or bool(self.sample.family.open_sides(self.sample.loss.y).any())
 
     @property
+    def may_end(self) -> bool:
+        """Whether small λ may have no solution that the solver can reach, as when a mean meets the end of its range."""
+        return self.can_saturate or self.sample.family.is_bounded
+
+    @property
     def allowance(self) -> float:
         """The most that the objective may exceed its optimum."""
         return self.tol * self.sample.null_loss
@@ -77,8 +82,10 @@ class Problem:
     @lazy
     def rules(self) -> Rules:
         violation = (_REPORTED_KKT if self.is_reported else _UNREPORTED_KKT) * min(1, (self.tol / 1e-6) ** 0.5)
-        least_loss = _SATURATED * self.sample.null_loss * self.can_saturate
-        return Rules(_SAFETY * self.allowance, violation, 0.1, self.sample.slope, self.sample.curvature, least_loss)
+        # With several outputs, a Hessian on many rows costs as much as a hundred steps.
+        slow = 0.5 if self.sample.family.is_stacked and self.sample.design.n_rows > 2000 else 0.1
+        least_loss = _SATURATED * self.sample.null_loss if self.can_saturate else 1e-300 * self.may_end
+        return Rules(_SAFETY * self.allowance, violation, slow, self.sample.slope, self.sample.curvature, least_loss)
 
     @lazy
     def intercept_unit(self) -> float:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from riata.arrays import EPSILON, Floats, Indices, read_only
+from riata.arrays import EPSILON, Floats, Indices, aligned_empty
 from riata.design import Columns, StackedColumns
 from riata.kernels import block_descent, blocks, newton, surface
 from riata.kernels.active_set import reach_of
@@ -12,34 +14,46 @@ from riata.kernels.block_descent import DIAGONAL, IS_MET, MEMORY, SPREAD, SWEEPS
 from riata.kernels.newton import CAUTION, FAILED, GRADIENT, LAMBDA, POINT, STATUS, TRIAL, Run
 from riata.kernels.penalty import LOWER, UPPER
 from riata.kernels.sparse import Compressed
-from riata.kernels.surface import DENSE, GRAM, SPARSE, Surface
+from riata.kernels.surface import Gram, Weighted
 from riata.solve.methods import History, Solved
 from riata.solve.newton import FreshCurvature
 from riata.solve.problem import Subproblem
 
 _MOST_SWEEPS = 20_000
 _SWEEPS_PER_STEP = 200  # of Newton's method, which goes on from where they stop
+_PADDING = 32  # rows, so that vector loops leave no remainder
 _HARD = 30
 _LARGEST_FACTOR = 1500
 _GAP_SHARE, _VIOLATION_SHARE = 0.5, 0.3
-_NOTHING = np.empty((0, 0))
-_NO_COLUMNS = Compressed(np.zeros(1, np.int64), read_only(np.empty(0, np.uint32)), read_only(np.empty(0)))
+_NOTHING = np.empty((0, 0), np.float32)
+_NO_COLUMNS = Compressed(np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32))
 
 
 def _unstacked(sub: Subproblem) -> tuple[Columns | None, Indices, Indices]:
     """The plain columns if they are not the subproblem's own, and each coefficient's source and lane."""
     if sub.sample.family.is_stacked and isinstance(columns := sub.columns, StackedColumns):
-        return columns.plain, columns.sources, columns.lanes
-    return None, np.arange(sub.width), np.zeros(sub.width, np.intp)
+        return columns.plain, columns.sources.astype(np.uint32), columns.lanes.astype(np.uint32)
+    return None, np.arange(sub.width, dtype=np.uint32), np.zeros(sub.width, np.uint32)
 
 
-def _sweeper(sub: Subproblem, quadratic: Surface, form: blocks.Blocks, state: tuple[int, int]) -> Sweeper:
+def _sweeper(sub: Subproblem, quadratic: Gram | Weighted, form: blocks.Blocks, state: tuple[int, int]) -> Sweeper:
     problem, vectors = sub.problem, np.zeros((block_descent.VECTORS, sub.width))
-    vectors[SPREAD], side = 1, max(min(sub.width, _LARGEST_FACTOR) * (quadratic.kind == GRAM), MEMORY)
+    vectors[SPREAD], side = 1, max(min(sub.width, _LARGEST_FACTOR) * isinstance(quadratic, Gram), MEMORY)
     goals = np.array([_GAP_SHARE * problem.allowance, _VIOLATION_SHARE * problem.rules.violation, _MOST_SWEEPS, 0, 0])
-    scratch = np.zeros((block_descent.STATES, *state)), np.empty((MEMORY + 1, MEMORY)), np.empty(side * side)
+    scratch = (
+        _zeros((block_descent.STATES, *state), quadratic.matrix.dtype),
+        np.empty((MEMORY + 1, MEMORY)),
+        np.empty(side * side),
+    )
     order = np.zeros(1 + sub.width, np.int32)
-    return Sweeper(quadratic.matrix, quadratic, form, vectors, *scratch, order, goals, sub.sample.workers.stop)
+    hessian = quadratic.matrix if isinstance(quadratic, Gram) else np.empty((0, 0))
+    return Sweeper(hessian, quadratic, form, vectors, *scratch, order, goals, sub.sample.workers.stop)
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Floats:
+    array = aligned_empty(shape, dtype)
+    array[...] = 0
+    return array
 
 
 def _floored(diagonal: Floats, sub: Subproblem) -> Floats:
@@ -50,9 +64,9 @@ def on_gram(sub: Subproblem, gram: Floats) -> Sweeper:
     """`gram` is the whole Hessian, or else that of each lane."""
     _, sources, lanes = _unstacked(sub)
     if len(gram) == sub.width:
-        sources, lanes = np.arange(sub.width), 0 * lanes
-    quadratic = Surface(GRAM, np.require(gram, None, ["C", "W"]), _NO_COLUMNS, sources, lanes, _NOTHING, _NOTHING)
-    sweeper = _sweeper(sub, quadratic, sub.blocks, (1 + lanes.max(), len(gram)))
+        sources, lanes = np.arange(sub.width, dtype=np.uint32), 0 * lanes
+    quadratic = Gram(np.require(gram, None, ["C", "W"]), sources, lanes)
+    sweeper = _sweeper(sub, quadratic, sub.blocks, (1 + int(lanes.max()), len(gram)))
     sweeper.vectors[DIAGONAL] = _floored(gram.diagonal()[sources], sub)
     sweeper.goals[SWEEPS] = _MOST_SWEEPS if sub.sample.family.is_quadratic else _SWEEPS_PER_STEP
     return sweeper
@@ -92,23 +106,24 @@ class Sweeping(FreshCurvature):
         """Given a budget of sweeps, it gives way to another method once that is spent."""
         self.sub, self.gives_way, self._budget = sub, sweeps_per_lambda is not None, sweeps_per_lambda or _MOST_SWEEPS
         (plain, sources, lanes), family = _unstacked(sub), sub.sample.family
-        block, shape = (plain or sub.columns).all_rows(), (family.n_outputs, sub.columns.n_rows)
-        rows = np.zeros(shape), np.zeros(shape) if family.sees_only_differences else _NOTHING
+        columns = plain or sub.columns
+        form, n = columns.all_rows().sparse_form() if sub.sample.design.is_sparse else None, columns.n_rows
+        shape = family.n_outputs, -(-n // _PADDING) * _PADDING
         self._lanes, self._means, self._intercepts = lanes, None, np.zeros(family.n_outputs, np.intp)
         self._intercepts[lanes[sources == 0]] = np.flatnonzero(sources == 0)
-        if (form := block.sparse_form()) is None:
-            quadratic = Surface(
-                DENSE, np.require(block.transposed(), None, ["C", "W"]), _NO_COLUMNS, sources, lanes, *rows
-            )
+        matrix, compressed = _NOTHING, _NO_COLUMNS
+        if form is None:
+            matrix = _zeros((columns.width, shape[1]))
+            for part in columns.parts():
+                matrix[:, part] = columns.read(part).transposed()
         else:
-            (starts, places, values), n = form.columns, shape[1]
-            places, values = (
-                np.append(np.arange(n, dtype=np.uint32), places),
-                values * form.factor.repeat(np.diff(starts)),
-            )
-            columns = Compressed(np.append(0, n + starts), read_only(places), read_only(np.append(np.ones(n), values)))
-            quadratic = Surface(SPARSE, _NOTHING, columns, sources, lanes, *rows)
+            starts, places, values = form.columns
+            values = np.append(np.ones(n), values * form.factor.repeat(np.diff(starts))).astype(np.float32)
+            compressed = Compressed(np.append(0, n + starts), np.append(np.arange(n, dtype=np.uint32), places), values)
             self._means = np.append(0, form.centre * form.factor)[sources]
+        rows = _zeros(shape), _zeros(shape) if family.sees_only_differences else _NOTHING
+        units = (sub.sample.slope or 1.0) / sub.sample.curvature, sub.sample.curvature
+        quadratic = Weighted(matrix, compressed, sources, lanes, *rows, *units)
         terms = sub.terms.copy()
         if not family.has_intercept:  # a free level takes the largest direction off the curvatures
             terms[0, [LOWER, UPPER]] = -np.inf, np.inf
@@ -162,8 +177,10 @@ class Sweeping(FreshCurvature):
     def _weigh(self) -> None:
         sample, quadratic, diagonal = self.sub.sample, self._sweeper.surface, self._sweeper.vectors[DIAGONAL]
         if not (self._is_weighed and sample.family.is_quadratic):
-            quadratic.curvatures[:], self._is_weighed = self._found.curvatures, True
+            curvatures, weights, self._is_weighed = self._found.curvatures, sample.loss.weights, True
+            # The floors keep out denormal numbers, which are slow.
+            quadratic.curvatures[:, : len(weights)] = np.maximum(curvatures / sample.curvature, 1e-18)
             if len(quadratic.shares):
-                np.divide(quadratic.curvatures, sample.loss.weights, quadratic.shares, where=sample.loss.weights > 0)
+                quadratic.shares[:, : len(weights)] = np.maximum(curvatures / np.where(weights > 0, weights, 1), 1e-12)
             surface.diagonal(quadratic, diagonal)
             diagonal[:] = _floored(diagonal, self.sub)
