@@ -167,3 +167,12 @@ def test_a_column_that_is_constant_in_each_stratum_is_aliased(trial):
 def test_bad_outcomes(y, message):
     with pytest.raises(riata.InputError, match=message):
         riata.fit([[1], [2], [4]], y, family="cox", lam=1)
+
+
+@pytest.mark.parametrize("penalty", ["elastic net", "group elastic net"])
+def test_wide_fits_with_many_active_columns_converge(penalty):
+    case = simple_case("efron", penalty, 80, 4000)
+    case.options["l1_ratio"] = 0.02
+    path = riata.fit_path(case.X, case.y, **case.arguments(lambdas=20))
+    assert path.df[-1] > 500
+    assert case.kkt(path[-1]) < 1e-3

@@ -127,7 +127,9 @@ def _extended(
         curve, solver = min(curves, key=lambda curve: curve.least_error), estimator.solver
         errors = curve.errors
         end, before, least = errors[-1], errors[-min(6, len(errors))], curve.least_error
-        is_falling = 1e-14 * abs(errors[0]) < abs(end) and before - end > _WORTH_EXTENDING * abs(before)
+        # Classes that are all told apart gain confidence for ever, so that is set against the empty model's error.
+        scale = abs(before if estimator.inputs.outcomes.classes is None else errors[0])
+        is_falling = 1e-14 * abs(errors[0]) < abs(end) and before - end > _WORTH_EXTENDING * max(scale, abs(before))
         assert isinstance(solver, Solver)
         is_waiting = end - least < _WORTH_EXTENDING * abs(least) and is_shallow(solver, curve.lambdas[-1])
         if not (is_waiting or (is_falling and curve.index_min == len(errors) - 1)):

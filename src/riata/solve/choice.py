@@ -11,7 +11,7 @@ from riata.solve.methods import History, Method, Solved
 from riata.solve.newton import FreshCurvature, HeldHessian
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.row_space import RowSpace
-from riata.solve.sweeping import BlockSquares, Sweeping, on_gram
+from riata.solve.sweeping import BlockSquares, Sweeping, WhitenedSweeping, on_gram
 
 LARGEST_GRAM = 6000
 """The widest sparse working set that the active-set method takes on."""
@@ -19,6 +19,7 @@ _SMALL_SIDE = 500
 _SMALL_GRAM = 250
 _LARGEST_SWEPT_GRAM = 2500
 _ROWS_TO_GRAM = 2
+_MOST_WHITENED_ROWS = 1200
 _SWEEPS_PER_LAMBDA = 100
 
 
@@ -64,8 +65,11 @@ class Chooser:
     def _sweeping(self, sub: Subproblem, is_large_sparse: bool) -> Method | None:
         sample, family, current = sub.sample, sub.sample.family, self._method
         side = sub.width // family.n_outputs if family.is_quadratic else sub.width
+        is_whitened = family.joins_rows and not sample.design.is_sparse and sample.design.n_rows <= _MOST_WHITENED_ROWS
         if is_large_sparse:
             most = _SMALL_GRAM
+        elif is_whitened:
+            most = max(_SMALL_GRAM, (_ROWS_TO_GRAM if sub.problem.penalty.is_blockwise else 3) * sample.design.n_rows)
         elif sub.problem.penalty.is_blockwise and not family.joins_rows:
             most = max(_SMALL_GRAM, _ROWS_TO_GRAM * sample.design.n_rows)
         else:
@@ -78,4 +82,6 @@ class Chooser:
             return None
         if isinstance(current, Sweeping) and current.sub is sub:
             return current
-        return Sweeping(sub, _SWEEPS_PER_LAMBDA + sub.width // 4 if sub.width <= _LARGEST_SWEPT_GRAM else None)
+        return (WhitenedSweeping if is_whitened else Sweeping)(
+            sub, _SWEEPS_PER_LAMBDA + sub.width // 4 if sub.width <= _LARGEST_SWEPT_GRAM else None
+        )

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from riata.arrays import EPSILON, Floats, Indices, aligned_empty
 from riata.design import Columns, StackedColumns
 from riata.kernels import block_descent, blocks, newton, surface
 from riata.kernels.active_set import reach_of
 from riata.kernels.block_descent import DIAGONAL, IS_MET, MEMORY, SPREAD, SWEEPS, SWEEPS_TAKEN, Sweeper
-from riata.kernels.newton import CAUTION, FAILED, GRADIENT, LAMBDA, POINT, STATUS, TRIAL, Run
+from riata.kernels.newton import CAUTION, FAILED, GRADIENT, LAMBDA, POINT, SLOW, STATUS, STEPS, TRIAL, Run
 from riata.kernels.penalty import LOWER, UPPER
 from riata.kernels.sparse import Compressed
 from riata.kernels.surface import Gram, Weighted
@@ -102,6 +103,8 @@ class Sweeping(FreshCurvature):
     Sparse columns are swept without centring, which the intercepts make up for.
     """
 
+    _frees_level = True
+
     def __init__(self, sub: Subproblem, sweeps_per_lambda: int | None) -> None:
         """Given a budget of sweeps, it gives way to another method once that is spent."""
         self.sub, self.gives_way, self._budget = sub, sweeps_per_lambda is not None, sweeps_per_lambda or _MOST_SWEEPS
@@ -125,7 +128,9 @@ class Sweeping(FreshCurvature):
         units = (sub.sample.slope or 1.0) / sub.sample.curvature, sub.sample.curvature
         quadratic = Weighted(matrix, compressed, sources, lanes, *rows, *units)
         terms = sub.terms.copy()
-        if not family.has_intercept:  # a free level takes the largest direction off the curvatures
+        if (
+            not family.has_intercept and self._frees_level
+        ):  # a free level takes the largest direction off the curvatures
             terms[0, [LOWER, UPPER]] = -np.inf, np.inf
         state = shape[0] + family.sees_only_differences, shape[1]
         self._sweeper = _sweeper(sub, quadratic, sub.problem.penalty.blocks(terms, sub.index), state)
@@ -158,7 +163,7 @@ class Sweeping(FreshCurvature):
         if self._sweeps_left <= 0:
             ledger[STATUS] = FAILED
             return
-        self._weigh()
+        self._weigh(run, row)
         if self._means is not None:
             gradient = gradient + self._means * gradient[self._intercepts][self._lanes]
         stiffness, noise = max(ledger[CAUTION], 1.0), float(self.sub.problem.noise(point)) / 64
@@ -174,7 +179,7 @@ class Sweeping(FreshCurvature):
         newton.conclude(run, row, decrease if sweeper.goals[IS_MET] else max(decrease, 2 * run.rules.excess))
         ledger[newton.PROMISE] = max(decrease, 1e-300)
 
-    def _weigh(self) -> None:
+    def _weigh(self, run: Run, row: int) -> None:
         sample, quadratic, diagonal = self.sub.sample, self._sweeper.surface, self._sweeper.vectors[DIAGONAL]
         if not (self._is_weighed and sample.family.is_quadratic):
             curvatures, weights, self._is_weighed = self._found.curvatures, sample.loss.weights, True
@@ -184,3 +189,23 @@ class Sweeping(FreshCurvature):
                 quadratic.shares[:, : len(weights)] = np.maximum(curvatures / np.where(weights > 0, weights, 1), 1e-12)
             surface.diagonal(quadratic, diagonal)
             diagonal[:] = _floored(diagonal, self.sub)
+
+
+class WhitenedSweeping(Sweeping):
+    """For a loss that joins a few rows. The columns are multiplied by a root of its whole Hessian."""
+
+    _frees_level = False
+
+    def _weigh(self, run: Run, row: int) -> None:
+        if self._is_weighed and run.ledger[row, STEPS] > 1 and run.ledger[row, STATUS] != SLOW:
+            return
+        sample, quadratic, columns = self.sub.sample, self._sweeper.surface, self.sub.columns
+        n, diagonal = columns.n_rows, self._sweeper.vectors[DIAGONAL]
+        if not self._is_weighed:
+            self._plain, quadratic.curvatures[:], self._is_weighed = quadratic.matrix[:, :n].copy(), 1, True
+        hessian = sample.loss.hessian_map(columns.times(run.vectors[POINT, row, None])[0])(np.eye(n))
+        hessian[np.diag_indices(n)] += 1e-8 * (self._found.curvatures + sample.curvature / n)
+        root = lapack.dpotrf(hessian / sample.curvature, lower=True)[0]
+        quadratic.matrix[:, :n] = self._plain @ np.where(np.abs(root) > 1e-12, root, 0).astype(np.float32)
+        surface.diagonal(quadratic, diagonal)
+        diagonal[:] = _floored(diagonal, self.sub)
