@@ -446,3 +446,6 @@ def test_times_and_events_are_not_taken_for_counts(run, patients):
     status, text = run("glm data.csv --formula 'y + died ~ bmi'")
     assert (status, "give --family" in text) == (2, True)
     assert "hazard_ratio" in run("glm data.csv --formula 'y + died ~ bmi' --family cox --report page.html")[1]
+    assert run("glm data.csv --formula 'y + died ~ bmi' --strata sex --out model")[0] == 0
+    curves = pd.read_csv(io.StringIO(run("predict model data.csv --times 90")[1]))
+    assert_allclose(curves[["survival_90"]], riata.load("model").survival(patients, 90))

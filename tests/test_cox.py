@@ -2,11 +2,13 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from general_oracle import partial_likelihood, simple_case
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import riata
@@ -172,7 +174,47 @@ def test_bad_outcomes(y, message):
 @pytest.mark.parametrize("penalty", ["elastic net", "group elastic net"])
 def test_wide_fits_with_many_active_columns_converge(penalty):
     case = simple_case("efron", penalty, 80, 4000)
-    case.options["l1_ratio"] = 0.02
+    case = replace(case, options=case.options | {"l1_ratio": 0.02})
     path = riata.fit_path(case.X, case.y, **case.arguments(lambdas=20))
     assert path.df[-1] > 500
     assert case.kkt(path[-1]) < 1e-3
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+def test_risks_that_never_meet_may_differ_without_limit(ties):
+    case, period, family = simple_case("efron", "lasso", 120, 2), np.arange(120) % 10, riata.Cox(ties)
+    X, (time, event) = case.X, case.y.T
+    time, weights = np.ceil(time) / (time.max() + 1), 1 + np.arange(120) % 4
+    options = {"family": family, "weights": weights}
+    plain = riata.fit_glm(X, np.column_stack([time, event]), strata=period, **options)
+    for found in (
+        riata.fit_glm(X, np.column_stack([time, event]), strata=period, offset=400.0 * period, **options),
+        riata.fit_glm(X + 100 * period[:, None], np.column_stack([period, period + time, event]), **options),
+        riata.fit_glm(X - 100 * period[:, None], np.column_stack([period, period + time, event]), **options),
+    ):
+        assert_allclose(
+            [*found.estimates, *found.std_errors, found.deviance],
+            [*plain.estimates, *plain.std_errors, plain.deviance],
+            rtol=1e-7,
+        )
+    early = riata.fit_cv(
+        np.vstack([X, 1e4 * plain.coef]), np.vstack([case.y, [0, 0]]), family=family, standardize=False
+    )
+    assert_allclose(early.path[-1].coef, riata.fit_glm(X, case.y, family=family).coef, atol=0.01)
+
+
+def test_centring_x_after_the_fit_leaves_the_curves_alone():
+    case = simple_case("efron", "lasso", 50, 4)
+    path, rows = riata.fit_path(case.X, case.y, family="cox", lambdas=4), case.X[:2].copy()
+    before = path[2].survival(rows)
+    case.X[:] -= 3
+    assert_allclose(path[2].survival(rows), before)
+    assert path[2].survival(rows, []).shape == (2, 0)
+    assert path[2].plot_survival(rows, Figure().subplots(), times=[2, 1]).lines[0].get_xdata().tolist() == [0, 1, 2]
+
+
+def test_the_model_without_columns(trial):
+    null = riata.fit_glm(trial, formula="time + event ~ 1", family="cox")
+    assert null.log_likelihood == pytest.approx(EXPECTED["cox"]["efron"]["plain"]["null"])
+    assert null.lr_test(riata.fit_glm(trial, family="cox", **SETTINGS["plain"])).df == 3
+    assert "concordance 0.500" in null.summary()

@@ -5,6 +5,7 @@ import pytest
 from general_oracle import expectile, simple_case
 from glm_oracle import MEANS, PAIRS, SLOPES, variance
 from numpy.testing import assert_allclose
+from scipy import special
 
 import riata
 
@@ -32,6 +33,7 @@ def test_huber_shrugs_off_outliers_in_any_units():
     y = 2 * X[:, 0] + rng.standard_normal(300) + 1e4 * (np.arange(300) < 15)
     model, scaled = (riata.fit_cv(X, unit * y, family="huber").best for unit in (1, 1e6))
     assert_allclose(model.coef, 2 * np.eye(20)[0], atol=0.3)
+    assert riata.fit_cv(X, y, family="huber").one_se.coef[0] > 1.4
     assert 1.1 < model.threshold < 1.7
     assert_allclose(scaled.coef, 1e6 * model.coef, atol=1e4)
 
@@ -45,10 +47,11 @@ def test_a_large_threshold_gives_least_squares():
     )
 
 
-def test_a_users_poisson_family_is_the_built_in_one():
-    def counts(y, eta):
-        return np.exp(eta) - y * eta, np.exp(eta) - y, np.exp(eta)
+def counts(y, eta):
+    return np.exp(eta) - y * eta, np.exp(eta) - y, np.exp(eta)
 
+
+def test_a_users_poisson_family_is_the_built_in_one():
     case = simple_case("poisson", "lasso", 100, 6)
     ours, theirs = (
         riata.fit_cv(case.X, case.y, family=family, tol=1e-12)
@@ -100,3 +103,23 @@ def test_every_link_reaches_a_stationary_point(name, link, shape):
     slopes = (MEANS[link](eta) - y) * SLOPES[link](eta) / np.maximum(variance(name, MEANS[link](eta), 2), 1e-300)
     pulls = slopes @ X / X.std(axis=0) / len(X) / model.lam
     assert np.where(model.coef == 0, np.abs(pulls) - 1, np.abs(pulls + np.sign(model.coef))).max() < 2e-3
+
+
+def test_a_users_loss_may_be_straight_and_their_counts_rare():
+    def huber(y, eta):
+        return special.huber(1, eta - y), (eta - y).clip(-1, 1), 1.0 * (np.abs(eta - y) < 1)
+
+    case = simple_case("huber", "lasso", 80, 4)
+    mine, built_in = (
+        riata.fit_path(case.X, 100 * case.y, family=family)
+        for family in (riata.CustomFamily("mine", huber), riata.Huber(1))
+    )
+    assert_allclose(mine.deviance_ratio, built_in.deviance_ratio, atol=1e-3)
+    family, rare = riata.CustomFamily("counts", counts, link="log"), 1.0 * np.isin(np.arange(1000), [1, 2, 3])
+    assert riata.fit(np.ones((1000, 1)), rare, family=family, lam=1).intercept == pytest.approx(np.log(0.003))
+
+
+def test_cross_validation_cannot_choose_among_infinite_errors():
+    X = np.append(np.arange(20.0), -100)[:, None]
+    with pytest.raises(riata.InputError, match="held-out error is infinite"):
+        riata.fit_cv(X, np.abs(X[:, 0]) % 99 + 1, family="gamma", link="identity", lambdas=[1e-3], folds=3)

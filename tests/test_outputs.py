@@ -116,3 +116,16 @@ def test_a_class_that_a_fold_lacks_is_named(table):
     table.loc[0, "y"] = "rare"
     with pytest.raises(riata.InputError, match=r"class 'rare' .* when fold"):
         riata.fit_cv(table, "y", family="multinomial")
+
+
+def test_the_model_without_columns_and_certificates(table):
+    null, glm = (riata.fit_glm(table, formula=f"y ~ {terms}", family="multinomial") for terms in ("1", "bmi"))
+    assert_allclose(null.predict(table)[0], table.y.value_counts(normalize=True).sort_index())
+    assert null.lr_test(glm).statistic == pytest.approx(glm.null_deviance - glm.deviance)
+    assert glm.certify(table).gap < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_more_columns_than_rows_separate_the_classes(seed):
+    with pytest.raises(riata.SeparationError):
+        riata.fit(np.random.default_rng(seed).normal(size=(120, 200)), np.arange(120) % 3, lam=0, family="multinomial")

@@ -121,5 +121,9 @@ class PathBuilder:
         # Only a ridge part, or a dispersion that the deviance does not give, makes the criteria need the rows.
         needs_rows = l1_ratio < 1 or (sample.family.estimates_dispersion and not sample.family.is_least_squares)
         needs_rows = (needs_rows and sample.family.is_by_row) or sample.family.joins_rows  # for the baseline hazards
-        rows = Rows(inputs.matrix, inputs.outcomes, inputs.options.n_jobs, sample.moments) if needs_rows else None
+        rows = (
+            Rows(inputs.matrix, inputs.outcomes, inputs.options.n_jobs, sample.moments, sample.mean)
+            if needs_rows
+            else None
+        )
         return Path(lambdas, coefs, intercepts, converged, kkt, explained, l1_ratio, schema, rows)

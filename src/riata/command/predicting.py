@@ -23,6 +23,7 @@ from riata.errors import InputError
 from riata.files import replacing
 from riata.names import NumberedNames
 from riata.progress import Progress
+from riata.results.text import as_label
 from riata.tables import table_of
 
 _BATCH_CELLS = 1 << 22
@@ -87,6 +88,7 @@ def _predictions(model: riata.Model, rows: Any, options: Namespace) -> dict[str,
         }
     if model.classes is not None:
         found["class"] = model.predict(rows, kind="class", **given).tolist()
+        found["class"] = list(map(as_label, found["class"])) if model.outputs else found["class"]
     if isinstance(model, riata.GLM) and options.interval is not None:
         found["lower"], found["upper"] = model.predict_interval(rows, options.interval, **given).T.tolist()
     return found

@@ -146,6 +146,10 @@ class Family(ABC):
         deviances, (low, high) = 2 * np.maximum(self.row_losses(loss.y, loss.constants, etas)[0], 0), self.linear_range
         return np.where((etas > low) & (etas < high), deviances, np.inf) if self.is_bounded else deviances
 
+    def outlying_deviances(self, loss: Loss) -> Floats | None:
+        """For a robust loss, the part of each row's deviance that only shows how wild its y is."""
+        return None
+
     def means(self, etas: Floats, axis: int) -> Floats:
         """Any outputs lie along `axis`."""
         return self.link_function.mean(etas)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from riata import checks
 from riata.arrays import Array, Floats, Indices, spans
 from riata.errors import InputError
 from riata.families.base import Derivatives, Family, Loss, Response
+from riata.families.risk_sets import Risks, Spells, risks_at
 from riata.kernels import risk_sets
 from riata.lazy import lazy
-
-_LEAST_RISK = 1e-150  # of the largest, so that its inverse can be squared
 
 
 @dataclass(frozen=True)
@@ -74,17 +73,6 @@ class Cox(Family):
             raise InputError(f"there is no event among the rows of positive weight{where}")
 
 
-class _Ties(NamedTuple):
-    """The terms of the partial likelihood: one for each event time, or under Efron's rule for each event."""
-
-    times: Indices
-    weights: Floats
-    gone: Floats
-    """The share of the tied events that the term leaves out of the risk set."""
-    sizes: Floats
-    """The least that each term's risk set can weigh, if the events' own linear predictor is 0."""
-
-
 @dataclass(frozen=True)
 class CoxLoss(Loss):
     """y marks the events, and `constants` are the rows' spells: see `kernels.risk_sets`."""
@@ -98,86 +86,39 @@ class CoxLoss(Loss):
         return self.times, self.strata
 
     @lazy
-    def _ties(self) -> _Ties:
-        ends, weights = self.constants[:, 1].astype(np.intp), self.weights * self.y
-        totals, counts = (np.bincount(ends, values, len(self.times)) for values in (weights, weights > 0))
-        counts = (counts if self.family.ties == "efron" else counts > 0).astype(np.intp)  # type: ignore[attr-defined]
-        times = np.repeat(np.arange(len(counts)), counts)
-        gone = (np.arange(len(times)) - (counts.cumsum() - counts)[times]) / counts[times]
-        return _Ties(times, totals[times] / counts[times], gone, totals[times] * (1 - gone))
+    def _spells(self) -> Spells:
+        assert isinstance(self.family, Cox)
+        return Spells(self.constants, self.y, self.weights, self.times, self.family.ties == "efron")
 
-    @lazy
-    def _is_late(self) -> bool:
-        return bool((self.times[self.constants[:, 0]] > -np.inf).any())
-
-    @lazy
-    def _has_ties(self) -> bool:
-        return bool(self._ties.gone.any())
-
-    def _by_term(self, values: Floats) -> Floats:
-        """Sums each row of `values` over each term's risk set."""
-        (at_risk, tied), (times, _, gone, _) = np.zeros((2, len(values), len(self.times))), self._ties
-        risk_sets.at_times(self.constants, self.y, self.times, self._is_late, values, at_risk, tied)
-        sums = at_risk.take(times, axis=1)
-        if self._has_ties:
-            sums -= gone * tied.take(times, axis=1)
-        return sums
-
-    def _by_time(self, values: Floats) -> Floats:
-        return np.array([np.bincount(self._ties.times, row, len(self.times)) for row in values])
-
-    def _by_row(self, values: Floats) -> Floats:
-        """The transpose of `_by_term`."""
-        sums, out = self._by_time(values), np.empty((len(values), len(self.y)))
-        spared = self._by_time(values * self._ties.gone) if self._has_ties else np.zeros_like(sums)
-        risk_sets.over_spells(self.constants, self.y, self.times, sums, spared, np.empty((len(self.times), 2)), out)
-        return out
-
-    def _risks(self, etas: Floats) -> tuple[Floats, Floats]:
-        """The weighted relative risks, and the shift that was taken off `etas`, in place, to keep them finite."""
-        if self.offset is not None:
-            etas += self.offset
-        shifts = np.where(self.weights > 0, etas, -np.inf).max(axis=1) if not self.weights.all() else etas.max(axis=1)
-        etas -= shifts[:, None]
-        risks = np.exp(np.minimum(etas, 0))
-        risks *= self.weights
-        return risks, shifts
-
-    def _forward(self, etas: Floats) -> tuple[Floats, Floats, Floats]:
-        """The losses, the risks, and their sums by term. Overwrites `etas`."""
-        (risks, _), ties = self._risks(etas), self._ties
-        sums = self._by_term(risks)
-        losses = np.log(sums / ties.sizes) @ ties.weights - etas @ (self.weights * self.y)
-        losses[~(sums.min(axis=1, initial=1) > _LEAST_RISK)] = np.inf
-        return losses, risks, sums
+    def _risks(self, etas: Floats) -> list[Risks]:
+        return risks_at(self._spells, etas if self.offset is None else etas + self.offset)
 
     def values(self, etas: Floats) -> Floats:
-        return np.concatenate(
-            [self._forward(etas[part].copy())[0] for part in spans(len(etas), (1 << 16) // len(self.y))]
-        )
+        parts = spans(len(etas), (1 << 16) // len(self.y))
+        return np.concatenate([risks.losses for part in parts for risks in self._risks(etas[part])])
 
     def at(self, etas: Floats) -> Derivatives:
         """The curvatures are the rows' expected events, which bound the Hessian from above."""
-        losses, risks, sums = self._forward(etas)
-        risks *= self._by_row(self._ties.weights / sums)
-        return Derivatives(losses, np.subtract(risks, self.weights * self.y, out=etas), risks[-1])
+        found = self._risks(etas)
+        expected = found[0].expected_events if len(found) == 1 else np.vstack([each.expected_events for each in found])
+        losses = np.concatenate([risks.losses for risks in found])
+        return Derivatives(losses, np.subtract(expected, self._spells.observed, out=etas), expected[-1])
 
     def hessian_map(self, eta: Floats) -> Callable[[Floats], Floats]:
-        risks = self._risks(eta[None].copy())[0]
-        sums = self._by_term(risks)
-        hazards = self._ties.weights / sums
-        expected = self._by_row(hazards)
-        return lambda moves: risks * (expected * moves - self._by_row(self._by_term(risks * moves) / sums * hazards))
+        (risks,) = self._risks(eta[None])
+        expected, factors = risks.expected_events, self._spells.terms.weights / risks.sums**2
+        return lambda moves: expected * moves - risks.by_row(risks.by_term(moves) * factors)
 
     def log_cumulative_hazard(self, eta: Floats) -> Floats:
         """That of a row whose linear predictor is 0, at each of `times`."""
-        risks, (shift,) = self._risks(eta[None].copy())
-        rises = self._by_time(self._ties.weights / self._by_term(risks))[0]
+        (risks,), terms, rises = self._risks(eta[None]), self._spells.terms, np.full(len(self.times), -np.inf)
+        np.logaddexp.at(rises, terms.times, (np.log(terms.weights / risks.sums) - risks.levels)[0])
         runs = np.split(rises, np.flatnonzero(np.isinf(self.times))[1:])
-        return np.log(np.concatenate([run.cumsum() for run in runs])) - shift
+        return np.concatenate([np.logaddexp.accumulate(run) for run in runs])
 
     def saturated_log_likelihood(self, total_weight: float) -> float:
-        return -total_weight * float(self._ties.weights @ np.log(total_weight * self._ties.sizes))
+        terms = self._spells.terms
+        return -total_weight * float(terms.weights @ np.log(total_weight * terms.sizes))
 
     @lazy
     def _sweep(self) -> tuple[Indices, Floats]:

@@ -53,7 +53,8 @@ class CustomFamily(Family):
             raise InputError(
                 f"y is {values[outside[0]]:g} in row {outside[0]}, which the {self.link} link cannot reach"
             )
-        self._require_sound(values[:: 1 + len(values) // _ROWS_CHECKED])
+        if low < values.mean() < high:
+            self._require_sound(np.quantile(values, np.linspace(0, 1, _ROWS_CHECKED), method="nearest"))
         return Response(values)
 
     def _linked(self, y: Floats) -> Floats:
@@ -64,7 +65,14 @@ class CustomFamily(Family):
 
     def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         values, slopes, curvatures = self._called(y, eta)
-        return values - constants, slopes, np.maximum(curvatures, 1e-3 * np.median(curvatures[curvatures > 0][:99]))
+        # Where the loss is straight, a share of the curvature of the parabola to its minimum keeps steps finite.
+        parabolas = slopes * slopes / (2 * np.abs(values - constants) + 1e-9 * np.abs(constants) + 1e-300)
+        return values - constants, slopes, np.where(curvatures > 0, curvatures, 0.1 * parabolas)
+
+    def check_estimable(self, loss: Loss, where: str = "") -> None:
+        super().check_estimable(loss, where)
+        if not loss.y[loss.weights > 0].min() < self.mean_range[1]:
+            raise InputError(f"y is 1 in every row{where}, which no fit under the {self.link} link can reach")
 
     def null_intercept(self, loss: Loss) -> float:
         level = float(self.link_function.of(loss.weights @ loss.y))

@@ -13,6 +13,7 @@ from riata.families.base import Family, Loss, Response, best_shift
 
 _EFFICIENT = 1.345  # standard deviations; 95% as efficient as least squares if the noise is normal
 _MEDIAN_SIZE = 0.6744897501960817  # of a standard normal
+_ORDINARY = 3.0  # standard deviations of y
 _SETTLED = 1e-7
 _OUTLYING_CURVATURE = 0.05  # in place of 0, which could leave a step without bound
 
@@ -56,6 +57,12 @@ class Huber(Family):
         slopes = error.clip(-limit, limit)
         curvatures = np.where(slopes[-1:] == error[-1:], 1, _OUTLYING_CURVATURE * limit / np.abs(error[-1:]))
         return slopes * (error - slopes / 2), slopes, curvatures
+
+    def outlying_deviances(self, loss: Loss) -> Floats:
+        assert self.threshold is not None
+        errors = loss.y if loss.offset is None else loss.y - loss.offset
+        reach = max(_ORDINARY * _spread(errors, loss.weights, 0), self.threshold)
+        return 2 * self.threshold * np.maximum(np.abs(errors - _median(errors, loss.weights)) - reach, 0)
 
     def null_intercept(self, loss: Loss) -> float:
         errors = loss.y if loss.offset is None else loss.y - loss.offset

@@ -85,6 +85,8 @@ def extra_settings(small: Family, large: Family) -> int:
             return 1 - small.learnt_settings
     elif small == large:
         return 0
+    if (small.title, small.link) == (large.title, large.link):
+        raise InputError(f"the fits are not nested: one is {small!r}, and the other {large!r}")
     raise InputError(
         f"the fits are not nested: one is {small.title} with the {small.link} link, and the other {large.title} with "
         f"the {large.link} link; compare their AIC"

@@ -21,6 +21,7 @@ from riata.inference.residuals import squared_pearson
 from riata.inference.rows import Estimate, Evaluated, Rows
 from riata.inputs import checked_sample
 from riata.options import Options
+from riata.penalties import Form
 from riata.preparation import Prepared
 from riata.progress import Progress
 from riata.recipe import Recipe
@@ -87,6 +88,7 @@ def fit(X: object, y: object, request: Request, options: Options, call: str) -> 
             sample.null_loss,
             float(sample.n_used),
             has_strata=options.strata is not None,
+            form=Form(n_outputs=sample.family.n_outputs if sample.family.is_stacked else None),
         )
         schema = Schema.of(prepared, sample, rows.outcomes, call, (), recipe)
         if not family.is_by_row:

@@ -203,7 +203,7 @@ class GLM(Model):
         if not small._attached.has_outcomes_of(large._attached):
             raise InputError(
                 f"the fits are on different rows ({small.schema.n_rows:,} and {large.schema.n_rows:,}), responses or "
-                "weights, so their likelihoods cannot be compared"
+                "weights, or any strata differ, so their likelihoods cannot be compared"
             )
         family = large.schema.family
         settings = comparison.extra_settings(small.schema.family, family)

@@ -190,7 +190,7 @@ def fit(sample: Sample, rows: Rows, schema: Schema, tol: float) -> JointGLM:
         _estimate=Estimate(
             flat[0], np.zeros(width - 1), np.ones(width - 1), False, kept, np.empty((0, width)), 0.0, found.loss, 0.0
         ),
-        _covariance=Covariance(flat[1:], "model", math.inf),
+        _covariance=Covariance(flat[1:] if len(kept) else 0 * flat, "model", math.inf),
         _rows=rows,
         concordance=concordance,
     )

@@ -57,7 +57,7 @@ class ElasticNet:
 
     @lazy
     def has_finite_bounds(self) -> bool:
-        return bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
+        return bool(self.lower.max(initial=-np.inf) > -np.inf or self.upper.min(initial=np.inf) < np.inf)
 
     def pinning(self, columns: Flags) -> Self:
         """Holds `columns` at their resting values."""
@@ -69,7 +69,7 @@ class ElasticNet:
     @lazy
     def rest(self) -> Floats:
         """Where an infinite λ puts each coefficient: at 0, or at the bound nearest to it."""
-        if self.lower.max() <= 0 <= self.upper.min():
+        if self.lower.max(initial=0) <= 0 <= self.upper.min(initial=0):
             return np.broadcast_to(0.0, len(self.lower))
         return np.minimum(np.maximum(self.lower, 0), self.upper)
 

@@ -179,7 +179,7 @@ def _ratio_axis(axes: Any) -> None:
 
 def survival(times: Floats, curves: Floats, names: Sequence[str], axes: Any) -> Any:
     """The first of the `curves` have the `names`, and the others are grey."""
-    axes, steps = new_axes(axes), np.append(min(times[0], 0), times)
+    axes, steps = new_axes(axes), np.append(times.min(initial=0), times)
     curves = np.column_stack([np.ones(len(curves)), curves])
     for curve in curves[len(names) : 500]:
         axes.step(steps, curve, where="post", color="#c8c8c8", lw=0.6)

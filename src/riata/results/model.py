@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riata import checks, plots
+from riata import checks, plots, tables
 from riata.arrays import Array, Floats, Indices
-from riata.design import as_design
 from riata.errors import InputError, listing
 from riata.lazy import lazy
 from riata.results.schema import Described, Kind, Rows, Schema, Unseen
@@ -104,7 +103,7 @@ class Model(Frozen, Described, Stored):
         """
         baseline, used = self.baseline, self.used
         moments = baseline.event_times if times is None else checks.vector(np.atleast_1d(times), "times")
-        if isinstance(strata, str) and baseline.strata is not None and strata in baseline.strata.tolist():
+        if isinstance(strata, str) and not (tables.is_table(X) and strata in tables.Source(X)):  # one label for all
             rows = self.schema.new_rows(X, offset, None, unseen)._replace(strata=strata)
         else:
             rows = self.schema.new_rows(X, offset, None, unseen, strata=strata)
@@ -127,11 +126,12 @@ class Model(Frozen, Described, Stored):
 
     def plot_survival(self, X: object, axes: Any = None, *, labels: Sequence[str] | None = None, **options: Any) -> Any:
         """Draws the `survival` curve of each row on matplotlib `axes` or new ones; returns them."""
-        curves = self.survival(X, **options)
+        times = np.sort(checks.vector(np.atleast_1d(options.pop("times", self.event_times)), "times"))
+        curves = self.survival(X, times, **options)
         names = [f"row {i}" for i in range(len(curves))] if labels is None else list(map(str, labels))
         if len(names) != len(curves):
             raise InputError(f"there are {len(names):,} labels for {len(curves):,} rows")
-        return plots.survival(self.event_times, curves, list(map(printable, names[:_MOST_CURVES])), axes)
+        return plots.survival(times, curves, list(map(printable, names[:_MOST_CURVES])), axes)
 
     @lazy
     def baseline(self) -> Baseline:
@@ -140,7 +140,7 @@ class Model(Frozen, Described, Stored):
         if isinstance(self._baseline, Baseline):
             return self._baseline
         expected = self.schema.recipe.null_loss * (1 - self.deviance_ratio)
-        return Baseline.of(as_design(self._baseline.matrix), self._baseline.outcomes.loss, self.coef, expected)
+        return Baseline.of_rows(self._baseline, self.coef, expected)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_baseline": self._baseline and self.baseline}

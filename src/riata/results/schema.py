@@ -19,7 +19,7 @@ from riata.names import NumberedNames
 from riata.outcomes import Outcomes, total_offset
 from riata.preparation import Prepared
 from riata.recipe import Recipe
-from riata.results.text import Frozen, counted
+from riata.results.text import Frozen, as_label, counted
 from riata.solve import Sample
 from riata.tables import Encoding, Layout, Source
 from riata.z_scores import Expansion
@@ -35,6 +35,8 @@ class Rows(NamedTuple):
     outcomes: Outcomes
     n_jobs: int | None = None
     moments: Moments | None = None
+    means: Floats | None = None
+    """The columns' means at the fit, if a Cox baseline needs them."""
 
 
 class NewRows(NamedTuple):
@@ -126,7 +128,7 @@ class Schema(Frozen):
         if not self.family.is_stacked:
             return ()
         if self.classes is not None:
-            return tuple(map(str, self.classes.tolist()))
+            return tuple(str(as_label(label)) for label in self.classes.tolist())
         named = tuple(response.text for response in self.layout.responses) if self.layout else ()
         return named if len(named) == self.family.n_outputs else tuple(f"y{k}" for k in range(self.family.n_outputs))
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array, Floats, Indices
-from riata.design import Design
+from riata.design import Design, as_design
 from riata.errors import InputError, listing
 from riata.families import CoxLoss, Loss
-from riata.results.text import Frozen
+from riata.results.schema import Rows
+from riata.results.text import Frozen, as_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +24,23 @@ class Baseline(Frozen):
     """Cumulative, for a linear predictor of 0. A path has a row of them for each model."""
 
     @classmethod
-    def of(cls, design: Design, loss: Loss, coef: Floats, expected_loss: float | None = None) -> Baseline:
-        assert isinstance(loss, CoxLoss)
-        used = coef.nonzero()[0]
-        eta = design.times(used, coef[used, None])[:, 0]
+    def of(cls, design: Design, loss: Loss, coef: Floats) -> Baseline:
+        return cls._at(loss, _linear(design, coef))
+
+    @classmethod
+    def of_rows(cls, rows: Rows, coef: Floats, expected_loss: float) -> Baseline:
+        """From a matrix that its owner may have changed. The loss shows any change but a shift, which is undone."""
+        loss, eta = rows.outcomes.loss, _linear(as_design(rows.matrix), coef)
         with np.errstate(all="ignore"):
-            if expected_loss is not None and not np.isclose(loss.at(eta[None].copy()).losses[0], expected_loss, 1e-6):
+            if not np.isclose(loss.values(eta[None])[0], expected_loss, 1e-6):
                 raise InputError("the baseline hazard needs the training rows, and they have changed since the fit")
-            return cls(loss.times, loss.strata, loss.log_cumulative_hazard(eta))
+        assert rows.means is not None
+        return cls._at(loss, eta + (rows.means @ coef - loss.weights @ eta))
+
+    @classmethod
+    def _at(cls, loss: Loss, eta: Floats) -> Baseline:
+        assert isinstance(loss, CoxLoss)
+        return cls(loss.times, loss.strata, loss.log_cumulative_hazard(eta))
 
     @property
     def runs(self) -> list[Indices]:
@@ -43,13 +53,12 @@ class Baseline(Frozen):
 
     def survival(self, etas: Floats, times: Floats, strata: object) -> Floats:
         """Row × time."""
-        runs, places = self.runs, self._places(strata, len(etas))
-        used, places = np.unique(places, return_inverse=True)
-        steps = [runs[k][np.searchsorted(self.times[runs[k]], times, side="right") - 1] for k in used.tolist()]
+        runs, (used, places) = self.runs, np.unique(self._places(strata, len(etas)), return_inverse=True)
+        logs = np.empty((len(used), len(times)))
+        for row, run in zip(logs, (runs[k] for k in used.tolist()), strict=True):
+            row[:] = self.log_hazards[run[np.searchsorted(self.times[run], times, side="right") - 1]]
         with np.errstate(over="ignore"):
-            return np.exp(
-                -np.exp(etas[:, None] + self.log_hazards[np.reshape(steps, (-1, len(times))).astype(int)][places])
-            )
+            return np.exp(-np.exp(etas[:, None] + logs[places]))
 
     def _places(self, given: object, n_rows: int) -> Indices:
         if (self.strata is None) != (given is None):
@@ -60,6 +69,12 @@ class Baseline(Frozen):
             return np.zeros(n_rows, np.intp)
         found, codes = checks.labels([given] * n_rows if np.isscalar(given) else given, "strata", n_rows)
         places = {label: k for k, label in enumerate(self.strata.tolist())}
+        places = {str(spelling): k for label, k in places.items() for spelling in (label, as_label(label))} | places
         if unknown := [label for label in found.tolist() if label not in places]:
-            raise InputError(f"the fit never saw the stratum {unknown[0]!r}; it knows {listing(list(places))}")
+            raise InputError(f"the fit never saw the stratum {unknown[0]!r}; it knows {listing(self.strata.tolist())}")
         return np.array([places[label] for label in found.tolist()], np.intp)[codes]
+
+
+def _linear(design: Design, coef: Floats) -> Floats:
+    used = coef.nonzero()[0]
+    return design.times(used, coef[used, None])[:, 0]

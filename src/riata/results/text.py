@@ -40,6 +40,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def as_label(value: Any) -> Any:
+    """A class that was read as 1.0 is shown as 1."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def spread(count: int, rows: int | None) -> Indices:
     """About `rows` places of `count`, evenly apart; or all for None."""
     return np.unique(np.linspace(0, count - 1, min(rows or count, count)).round().astype(int))

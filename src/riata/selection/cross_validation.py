@@ -106,8 +106,16 @@ def _leaving_one_out(inputs: Inputs, plan: Plan, search: Search, progress: Progr
 def _best(curves: list[Curve]) -> int:
     """Among equally good curves, the simplest is nearest to the lasso, and then least relaxed."""
     if not curves:
-        raise InputError("at none of these lambdas can every fold refit its columns; add larger ones, or the blend 1")
+        raise InputError(
+            "at none of these lambdas does every fold have a fit; add larger ones, the blend 1 to a relaxed fit, "
+            "or use the family's usual link"
+        )
     least = min(curve.least_error for curve in curves)
+    if least == np.inf:
+        raise InputError(
+            "every model's held-out error is infinite, as when a link gives some row a mean that is out of range; "
+            "use the family's usual link, or look for an extreme row"
+        )
     good = [i for i, curve in enumerate(curves) if curve.least_error <= least + TIE * abs(least)]
     return max(good, key=lambda i: (curves[i].l1_ratio, curves[i].blend))
 

@@ -99,6 +99,11 @@ class Scorer:
     def _curve(self, job: Job, blend: float, scores: list[_Scores]) -> Curve:
         errors, measure = np.array([score.errors for score in scores]), self._measure
         mean, se = summarised(errors, self._folds, self._weights)
+        loss = measure.outcomes.loss
+        # Every model pays alike for an outlier, so the fold that happens to hold one says nothing about their errors.
+        if measure.kind == "deviance" and (outlying := loss.family.outlying_deviances(loss)) is not None:
+            shared = [[np.average(outlying[fold.test], weights=self._weights[fold.test])] for fold in self._folds]
+            se = summarised(errors - shared, self._folds, self._weights)[1]
         converged = np.all([score.converged for score in scores], axis=0)
         predictions = (
             out_of_fold(self._folds, [s.means for s in scores], len(self._weights)) if self._predicts else None

@@ -84,7 +84,11 @@ def _independent(hessian: Floats, positions: Indices, typical: float) -> Indices
         factor, failed = lapack.dpotrf(square + floor * size * np.eye(len(square))) if len(square) else (square, 0)
         if not failed:
             break
-    return positions[factor.diagonal() ** 2 > _ALIASED * size]
+    kept = np.flatnonzero(factor.diagonal() ** 2 > _ALIASED * size)
+    if len(kept):  # after many others, a dependent column's pivot can be magnified past the limit
+        _, order, rank, _ = lapack.dpstrf(square[np.ix_(kept, kept)], tol=1e-2 * _ALIASED * size)
+        kept = np.sort(kept[order[:rank] - 1])
+    return positions[kept]
 
 
 def _require_minimum(sub: Subproblem, direction: Floats) -> None:

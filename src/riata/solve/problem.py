@@ -46,7 +46,7 @@ class Problem:
     ) -> Problem:
         units = sample.scale / np.where(sample.deviation > 0, sample.deviation, 1) if standardize else sample.scale
         if (count := sample.family.n_outputs) > 1:  # the intercepts' errors count as much as any column's
-            units = np.append(units[:-count], np.full(count, units[:-count].max()))
+            units = np.append(units[:-count], np.full(count, units[:-count].max(initial=0) or 1.0))
         ridge_factor = 1 / sample.y_spread if standardize_response else 1.0
         penalty = stated.pinning(sample.inert).rescaled(units, sample.scale, ridge_factor)
         return cls(sample, stated, penalty, units, tol)
