@@ -174,3 +174,20 @@ def test_pipelines_searches_and_selection():
         return search.fit(table, y).cv_results_["mean_test_score"].round(7).tolist(), chosen.tolist(), classes.tolist()
 
     assert results(ours) == results(linear_model)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "f1_macro"])
+@pytest.mark.parametrize("is_legacy", [False, True])
+def test_several_classes(scoring, is_legacy):
+    X, y = simulate("gaussian", 150, 4)
+    labels, weights = np.array(list("cab"))[np.digitize(y, [-0.5, 0.5])], 1 + np.arange(150) % 3
+    options = {"Cs": [0.01, 0.3], "scoring": scoring, "use_legacy_attributes": is_legacy, "l1_ratios": [0], **NEWTON}
+    ours, theirs = (
+        module.LogisticRegressionCV(**options).fit(X, labels, weights) for module in (riata.sklearn, linear_model)
+    )
+    for name in "coef_", "intercept_", "C_", "scores_", "coefs_paths_":
+        pair = [getattr(each, name) for each in (ours, theirs)]
+        assert_allclose(*[value["b"] if isinstance(value, dict) else value for value in pair], atol=1e-5, strict=False)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert (ours.predict(X) == theirs.predict(X)).all()

@@ -50,23 +50,24 @@ def extra_memory(case: Case, task: str) -> float:
 
 
 def search(folder: Path, limit: float) -> list:
-    """The fastest accurate peer and its factor on the tolerance. If none gets there in time, the nearest stands in."""
+    """The fastest accurate peer and any close rival, with their factors on the tolerance. Else the nearest peer."""
     rows: list[dict] = []
     for name in PEERS:
         fastest = min((row["seconds"] for row in rows if accurate(row)), default=limit)
-        rows += attempts(name, folder, "path", min(limit, fastest), TIGHTER, SCRIPT)
+        rows += attempts(name, folder, "path", min(limit, 3 * fastest), TIGHTER, SCRIPT)
     print(
         *(f"  {row['name']} at {row['factor']:g}: {row['seconds']:.3g} s, excess {row['excess']:.0e}" for row in rows),
         sep="\n",
     )
-    leader = min(rows, key=lambda row: (max(row["excess"], ACCURATE), row["seconds"]), default=None)
-    return [leader["name"], leader["factor"]] if leader else []
+    rows.sort(key=lambda row: (max(row["excess"], ACCURATE), row["seconds"]))
+    rivals = [row for row in rows if accurate(row) and row["name"][:5] != rows[0]["name"][:5]]
+    return [[row["name"], row["factor"]] for row in rows[:1] + rivals[:1] if row["seconds"] < 4 * rows[0]["seconds"]]
 
 
-def race(case: Case, folder: Path, leader: list, task: str, limit: float) -> str:
+def race(case: Case, folder: Path, leaders: list, task: str, limit: float) -> str:
     (ours,) = attempts("riata", folder, task, limit, [1.0], SCRIPT)
     text = f"riata {ours['seconds']:.3g} s (excess {ours['excess']:.0e}, memory {extra_memory(case, task):.2f})"
-    for peer in attempts(leader[0], folder, task, limit, leader[1:], SCRIPT) if leader else []:
+    for peer in (row for name, factor in leaders for row in attempts(name, folder, task, limit, [factor], SCRIPT)):
         text += f" | {peer['name']} {peer['seconds']:.3g} s (excess {peer['excess']:.0e})"
         text += f" | lead {peer['seconds'] / ours['seconds']:.1f}x"
     return text
@@ -85,7 +86,7 @@ def main() -> None:
             save_with_optimum(case := prepared(model, shape), folder := Path(temporary))
             if args.search:
                 leaders[f"{model} {shape}"] = search(folder, args.limit)
-                LEADERS.write_text(json.dumps(leaders).replace("], ", "],\n ") + "\n")
+                LEADERS.write_text(json.dumps(leaders).replace("]], ", "]],\n ") + "\n")
             for task in args.tasks:
                 text = race(case, folder, leaders[f"{model} {shape}"], task, 30 * args.limit)
                 print(f"{model:20} {shape} {task:4} | {text}", flush=True)

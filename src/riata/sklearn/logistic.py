@@ -1,4 +1,4 @@
-"""Logistic regression for two classes, whose `C` is one over riata's λ times the total weight."""
+"""Binomial and multinomial logistic regression, whose `C` is one over riata's λ times the total weight."""
 
 from __future__ import annotations
 
@@ -45,28 +45,20 @@ class _Logistic(ClassifierMixin, Linear):  # type: ignore[misc]
     random_state: Any = None
     verbose: int = 0
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def _classes(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Floats | None, Floats | None]:
         """X, y, the given weights, and those with the classes' weights."""
         X, y, weights = self._training_data(X, y, sample_weight)
         if y.dtype.kind not in "biu":
             check_classification_targets(y)
         self.classes_ = np.unique(y)
-        if len(self.classes_) != 2:
-            amount = "one class" if len(self.classes_) == 1 else f"{len(self.classes_)} classes"
-            raise InputError(
-                f"Only binary classification is supported. y has {amount}; for more than two, use OneVsRestClassifier"
-            )
+        if len(self.classes_) < 2:
+            raise InputError("y has one class only, and a classifier needs at least two")
         if self.class_weight is None:
             return X, y, weights, weights
         factors = compute_class_weight(
             self.class_weight, classes=self.classes_, y=y, **({} if weights is None else {"sample_weight": weights})
         )
-        return X, y, weights, factors[(y == self.classes_[1]).astype(int)] * (1 if weights is None else weights)
+        return X, y, weights, factors[self._codes(y).astype(int)] * (1 if weights is None else weights)
 
     def _mix(self, l1_ratio: float | None) -> float:
         if self.penalty not in (*_MIXES, "elasticnet", "deprecated"):
@@ -78,31 +70,44 @@ class _Logistic(ClassifierMixin, Linear):  # type: ignore[misc]
             0 if self.penalty is None else 1 / (checks.number(C, "C", checks.SMALLEST, np.inf) * total(weights, len(y)))
         )
         model = riata.fit(
-            X, y == self.classes_[1], family="binomial", lam=lam, l1_ratio=l1_ratio, weights=weights, **self._options(X)
+            X, self._codes(y), lam=lam, l1_ratio=l1_ratio, weights=weights, **self._options(X, family=self._family)
         )
-        self._keep(np.append(model.coef, model.intercept))
+        self._keep(np.column_stack([np.atleast_2d(model.coef.T), np.atleast_1d(model.intercept)]))
+
+    @property
+    def _family(self) -> str:
+        return "binomial" if len(self.classes_) == 2 else "multinomial"
+
+    def _codes(self, y: Any) -> Any:
+        return y == self.classes_[1] if len(self.classes_) == 2 else np.searchsorted(self.classes_, y)
 
     def _keep(self, point: Floats) -> Self:
-        self.coef_, self.intercept_, self.n_iter_ = point[None, :-1].copy(), point[-1:].copy(), np.ones(1, int)
+        """`point` has a row for each class, or one for two, with the intercept last."""
+        self.coef_, self.intercept_, self.n_iter_ = point[:, :-1].copy(), point[:, -1].copy(), np.ones(1, int)
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        return self._linear(X)[:, 0]
+        etas = self._linear(X)
+        return etas[:, 0] if len(self.classes_) == 2 else etas
 
     def predict(self, X: Any) -> Any:
-        is_later = self.decision_function(X) > 0
-        return self.classes_[is_later.astype(int)]
+        places = _for_each_class(self._linear(X)).argmax(axis=-1)
+        return self.classes_[places]
 
     def predict_proba(self, X: Any) -> Floats:
-        return special.expit(np.outer(self.decision_function(X), [-1, 1]))
+        return special.softmax(_for_each_class(self._linear(X)), axis=-1)
 
     def predict_log_proba(self, X: Any) -> Floats:
-        return special.log_expit(np.outer(self.decision_function(X), [-1, 1]))
+        return special.log_softmax(_for_each_class(self._linear(X)), axis=-1)
+
+
+def _for_each_class(etas: Floats) -> Floats:
+    return etas * [0, 1] if etas.shape[-1] == 1 else etas
 
 
 @parameters
 class LogisticRegression(_Logistic):
-    """`sklearn.linear_model.LogisticRegression`, for two classes."""
+    """`sklearn.linear_model.LogisticRegression`."""
 
     penalty: str | None = "deprecated"
     _: KW_ONLY
@@ -122,7 +127,7 @@ class LogisticRegression(_Logistic):
 
 @parameters
 class LogisticRegressionCV(_Logistic):
-    """`sklearn.linear_model.LogisticRegressionCV`, for two classes. As there, the default score is accuracy."""
+    """`sklearn.linear_model.LogisticRegressionCV`. As there, the default score is accuracy."""
 
     _: KW_ONLY
     Cs: Any = 10
@@ -143,9 +148,9 @@ class LogisticRegressionCV(_Logistic):
         self.alphas_ = 1 / self.Cs_
         mixes = list(dict.fromkeys(map(self._mix, [None] if self.l1_ratios is None else self.l1_ratios)))
         splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
-        is_later = y == self.classes_[1]
+        codes = self._codes(y)
         points = np.stack(
-            [self._fold_points(X, is_later, weights, [train for train, _ in splits], mix) for mix in mixes], axis=1
+            [self._fold_points(X, codes, weights, [train for train, _ in splits], mix) for mix in mixes], axis=1
         )
         scores = np.array(
             [
@@ -176,8 +181,8 @@ class LogisticRegressionCV(_Logistic):
         return values if self.alphas is None else 1 / values
 
     def _fold_points(self, X: Any, y: Any, weights: Floats | None, trains: list[Any], mix: float) -> Floats:
-        """Fold × C × the coefficients, with the intercept last."""
-        options = self._options(X, family="binomial")
+        """Fold × C × class (one for two) × the coefficients, with the intercept last."""
+        options = self._options(X, family=self._family)
         lambdas = 1 / np.outer([only(train, weights, len(y)).sum() for train in trains], self.Cs_)
 
         def together(design: Design) -> Floats | None:
@@ -188,43 +193,55 @@ class LogisticRegressionCV(_Logistic):
             if points is None:
                 return None
             coefs = points[..., 1:] / problem.sample.scale
-            return np.concatenate([coefs, points[..., :1] - coefs @ problem.sample.centre[:, None]], axis=-1)
+            return np.concatenate([coefs, points[..., :1] - coefs @ problem.sample.centre[:, None]], axis=-1)[
+                :, :, None
+            ]
 
-        if mix == 0 and len(y) > X.shape[1] and (points := run_on(X, options["n_jobs"], together)) is not None:
+        is_tall_ridge = mix == 0 and len(y) > X.shape[1] and len(self.classes_) == 2
+        if is_tall_ridge and (points := run_on(X, options["n_jobs"], together)) is not None:
             return points
         paths = [
             riata.fit_path(X, y, weights=only(train, weights, len(y)), lambdas=grid, l1_ratio=mix, **options)
             for train, grid in zip(trains, lambdas, strict=True)
         ]
-        return np.array([np.column_stack([path.coefs.toarray(), path.intercepts]) for path in paths])
+        flat = np.array([np.column_stack([path.coefs.toarray(), path.intercepts]) for path in paths])
+        return flat.reshape(*lambdas.shape, 1 + X.shape[1], -1).swapaxes(2, 3)
 
     def _scores(self, X: Any, y: Any, weights: Floats | None, points: Floats) -> Floats:
         """Mix × C. The two usual scores are computed here, since a scorer would check the rows again for each."""
-        flat, is_later = points.reshape(-1, points.shape[-1]), y == self.classes_[1]
+        flat, codes, shape = points.reshape(-1, points.shape[-1]), self._codes(y), points.shape[:2]
         if self.scoring in (None, "accuracy", "neg_log_loss"):
-            eta = (X @ flat[:, :-1].T + flat[:, -1]).T
-            if self.scoring == "neg_log_loss":
-                by_row = np.maximum(special.log_expit(eta * (2 * is_later - 1)), np.log(EPSILON))
+            etas = (X @ flat[:, :-1].T + flat[:, -1]).reshape(len(y), -1, points.shape[2])
+            if points.shape[2] == 1:
+                eta, is_later = etas[..., 0], codes[:, None]
+                by_row = (
+                    special.log_expit(eta * (2 * is_later - 1))
+                    if self.scoring == "neg_log_loss"
+                    else (eta > 0) == is_later
+                )
+            elif self.scoring == "neg_log_loss":
+                by_row = special.log_softmax(etas, axis=2)[np.arange(len(y)), :, codes]
             else:
-                by_row = (eta > 0) == is_later
-            return np.average(by_row, axis=1, weights=weights).reshape(points.shape[:-1])
+                by_row = etas.argmax(axis=2) == codes[:, None]
+            return np.average(np.maximum(by_row, np.log(EPSILON)), axis=0, weights=weights).reshape(shape)
         # A named score takes 1 as the positive label, whatever the classes are called.
-        score, model = scorer(self.scoring), LogisticRegression()
-        model.classes_, truth = (np.arange(2), 1 * is_later) if isinstance(self.scoring, str) else (self.classes_, y)
-        return np.reshape([score(model._keep(point), X, truth, weights) for point in flat], points.shape[:-1])
+        score, model, is_named = scorer(self.scoring), LogisticRegression(), isinstance(self.scoring, str)
+        model.classes_, truth = (np.arange(len(self.classes_)), 1 * codes) if is_named else (self.classes_, y)
+        each = points.reshape(-1, *points.shape[2:])
+        return np.reshape([score(model._keep(point), X, truth, weights) for point in each], shape)
 
     def _keep_search(self, C: float, mix: float, mixes: list[float], points: Floats, scores: Floats) -> None:
         self.l1_ratios_ = np.array(mixes)
         if not self.use_legacy_attributes:
-            self.__dict__.update(C_=C, l1_ratio_=mix, scores_=scores, coefs_paths_=points[:, :, :, None])
+            self.__dict__.update(C_=C, l1_ratio_=mix, scores_=scores, coefs_paths_=points)
             return
         points, scores = (
             values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2) for values in (points, scores)
         )
-        label = self.classes_[1]
-        self.__dict__.update(
-            C_=np.array([C]), l1_ratio_=np.array([mix]), scores_={label: scores}, coefs_paths_={label: points}
-        )
+        labels = self.classes_[-points.shape[-2] :]
+        self.C_, self.l1_ratio_ = np.full(len(labels), C), np.full(len(labels), mix)
+        self.scores_ = dict.fromkeys(labels, scores)
+        self.coefs_paths_ = {label: points[..., k, :] for k, label in enumerate(labels)}
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         return scorer(self.scoring or "accuracy")(self, X, y, sample_weight)
