@@ -7,6 +7,8 @@ import itertools
 import json
 import tempfile
 import tracemalloc
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +21,15 @@ import riata as library
 
 PEERS = ["adelie", "glmnet", "sklearn", "skglm", "adelie_threads", "glum"]
 LEADERS = Path(__file__).with_name("variety_leaders.json")
+LARGE = {"wide": (1000, 100_000, 0.7, 50, 0.15), "tall": (1_000_000, 100, 0.5, 20, 0.1)}
 SCRIPT = "variety_contestants.py"
 
 
-def prepared(model: str, shape: str) -> Case:
-    case = Case.make(model, shape)
+def prepared(model: str, shape: str, shapes: dict = SHAPES) -> Case:
+    case = Case.make(model, shapes[shape])
     top = library.fit_path(case.X, case.y, **riata_options(case) | {"lambdas": 2, "tol": 0.1})[0]
     case.lambdas, case.setting = (
-        np.geomspace(top.lam, top.lam * SHAPES[shape][-1], 100),
+        np.geomspace(top.lam, top.lam * shapes[shape][-1], 100),
         top.shape or top.threshold or 0.0,
     )
     return case
@@ -41,12 +44,12 @@ def save_with_optimum(case: Case, folder: Path) -> None:
     )
 
 
-def extra_memory(case: Case, task: str) -> float:
+def traced(job: Callable[[], object]) -> int:
     tracemalloc.start()
-    riata(case, task, 1)
+    job()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / case.X.nbytes
+    return peak
 
 
 def search(folder: Path, limit: float) -> list:
@@ -66,11 +69,21 @@ def search(folder: Path, limit: float) -> list:
 
 def race(case: Case, folder: Path, leaders: list, task: str, limit: float) -> str:
     (ours,) = attempts("riata", folder, task, limit, [1.0], SCRIPT)
-    text = f"riata {ours['seconds']:.3g} s (excess {ours['excess']:.0e}, memory {extra_memory(case, task):.2f})"
+    memory = traced(partial(riata, case, task, 1)) / case.X.nbytes
+    text = f"riata {ours['seconds']:.3g} s (excess {ours['excess']:.0e}, memory {memory:.2f})"
     for peer in (row for name, factor in leaders for row in attempts(name, folder, task, limit, [factor], SCRIPT)):
         text += f" | {peer['name']} {peer['seconds']:.3g} s (excess {peer['excess']:.0e})"
         text += f" | lead {peer['seconds'] / ours['seconds']:.1f}x"
     return text
+
+
+def memory_at_scale(model: str, shape: str) -> str:
+    """On 800 MB, where buffers of a fixed size no longer count. Every fourth λ and three folds keep it short."""
+    case = prepared(model, shape, LARGE)
+    options, shares = riata_options(case) | {"lambdas": case.lambdas[::4]}, []
+    for verb in library.fit_path, partial(library.fit_cv, folds=3):
+        shares.append(traced(partial(verb, case.X, case.y, **options)) / case.X.nbytes)
+    return "path {:.2f}, cv {:.2f}".format(*shares)
 
 
 def main() -> None:
@@ -80,8 +93,12 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=["path", "cv"], choices=["path", "cv"])
     parser.add_argument("--search", action="store_true", help=f"try every peer, and rewrite {LEADERS.name}")
     parser.add_argument("--limit", type=float, default=10, help="seconds allowed for a peer's path in a search")
+    parser.add_argument("--memory", action="store_true", help="measure riata's extra memory on large data instead")
     args, leaders = parser.parse_args(), json.loads(LEADERS.read_text())
     for model, shape in itertools.product(args.models, args.shapes):
+        if args.memory:
+            print(f"{model:20} {shape} | {memory_at_scale(model, shape)}", flush=True)
+            continue
         with tempfile.TemporaryDirectory() as temporary:
             save_with_optimum(case := prepared(model, shape), folder := Path(temporary))
             if args.search:

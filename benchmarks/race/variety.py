@@ -45,8 +45,8 @@ class Case:
     """The shape or the threshold, which riata estimates and the peers are given."""
 
     @classmethod
-    def make(cls, model: str, shape: str) -> Case:
-        (n, p, rho, block, _), (family, penalty), rng = SHAPES[shape], MODELS[model], np.random.default_rng(1)
+    def make(cls, model: str, shape: tuple) -> Case:
+        (n, p, rho, block, _), (family, penalty), rng = shape, MODELS[model], np.random.default_rng(1)
         X = rng.standard_normal((p, n)).T
         for start in range(0, p, block):
             X[:, start : start + block] += np.sqrt(rho / (1 - rho)) * rng.standard_normal((n, 1))
