@@ -166,3 +166,10 @@ def test_a_file_with_an_edited_field_gives_a_clear_error_or_works(name, file):
         except riata.InputError:
             refused += 1
     assert refused > 20
+
+
+def test_a_list_of_distinct_labels_stays_out_of_the_call():
+    people, table = [f"patient {i}" for i in range(30)], TABLE[["x", "z", "years", "count"]][:30]
+    for result in riata.fit_cv(table, "count", fold_groups=people).best, riata.fit_glm(table, "count", clusters=people):
+        assert "patient" not in result.schema.call
+    assert "['x', 'z', 'count']" in riata.fit(table, ["x", "z", "count"], lam=1).schema.call

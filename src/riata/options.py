@@ -199,7 +199,9 @@ def call_text(verb: str, X: str, y: object, options: Mapping[str, Any]) -> str:
 
     def text(name: str, value: Any) -> str:
         is_short = (
-            isinstance(value, list | tuple | dict) and len(value) <= 100 and (name not in _PER_ROW or are_names(value))
+            isinstance(value, list | tuple | dict)
+            and len(value) <= 100
+            and (name not in _PER_ROW or (name == "y" and are_names(value)))
         )
         if isinstance(value, Family) and value.name != "custom":
             return f"riata.{value!r}"
