@@ -13,6 +13,7 @@ Indices = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 EPSILON = 2.0**-52
+_ROUNDING_TIE = 1e-13  # the predictions of equal rows differ by up to this share
 
 
 def spans(count: int, size: int) -> list[slice]:
@@ -33,7 +34,7 @@ def is_everything(index: Indices, count: int) -> bool:
     return len(index) == count and bool((index[1:] - index[:-1] == 1).all())
 
 
-def tied_ranks(values: Floats, tie: float) -> Array:
+def tied_ranks(values: Floats, tie: float = _ROUNDING_TIE) -> Array:
     """From 0, in the shape of `values`. Those within `tie` of each other, as a share of the largest, rank alike."""
     distinct, places = np.unique(values, return_inverse=True)
     return np.append(0, np.diff(distinct) > tie * np.abs(distinct).max()).cumsum()[places].reshape(values.shape)

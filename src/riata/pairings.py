@@ -60,8 +60,7 @@ def form_of(options: PenaltyOptions, family: Family, labels: Indices | None) -> 
             raise InputError(f'concavity must be over {limit:g} for penalty="{name}", not {concavity:g}')
     elif options.concavity is not None:
         raise InputError('concavity is for penalty="mcp" or "scad"')
-    count = family.n_outputs if family.is_stacked else None
-    return Form(name if concavity else None, concavity, labels, share, count, family.groups_outputs)
+    return Form(name if concavity else None, concavity, labels, share, family.n_outputs, family.groups_outputs)
 
 
 def require_options(

@@ -76,9 +76,8 @@ def predict(options: Namespace) -> None:
 def _predictions(model: riata.Model, rows: Any, options: Namespace) -> dict[str, list[Any]]:
     given = {"offset": options.offset, "exposure": options.exposure, "unseen": options.unseen}
     means = model.predict(rows, **given).T.tolist()
-    found = {f"prediction_{name}": values for name, values in zip(model.outputs, means, strict=False)} or {
-        "prediction": means
-    }
+    names = [f"prediction_{name}" for name in model.outputs]
+    found = dict(zip(names, means, strict=True)) if names else {"prediction": means}
     if options.times:
         curves = model.survival(
             rows, options.times, strata=options.strata, offset=options.offset, unseen=options.unseen
@@ -132,9 +131,8 @@ def _from_matrix(model: riata.Model, options: Namespace) -> Iterator[Batch]:
         if model.schema.layout is not None or not isinstance(model.schema.input_names, NumberedNames):
             raise InputError("the model's columns have names, so it cannot predict from a svmlight file")
         X = reading.read_svmlight(options.data)[0]
-        X.resize(
-            (X.shape[0], len(model.schema.input_names))
-        )  # a later column was 0 in every training row, so it has no effect
+        # A later column was 0 in every training row, so it has no effect.
+        X.resize((X.shape[0], len(model.schema.input_names)))
         yield X, {}
         return
     X, layout = reading.read_array(options.data), model.schema.layout

@@ -160,7 +160,10 @@ def _test_scores(inputs: Inputs, model: Model, test: Fold, chosen: Measure) -> d
     measures = {kind: Measure.of(kind, outcomes) for kind in suited_measures(outcomes)[family.is_quadratic :]}
     measures |= {chosen.name: chosen} if callable(chosen.kind) else {}
     predict = partial(linear_predictors, inputs, model)
-    scores = {name: float(measure.on_fold(test, predict)[0][0]) for name, measure in measures.items()}
+    etas, scores = predict(test.test), dict[str, float]()
+    for name, measure in measures.items():
+        (score,) = measure.on_fold(test, predict)[0] if measure.needs_training_rows else measure.scores(test.test, etas)
+        scores[name] = float(score)
     if "mse" not in scores:
         return scores
     y, weights = np.atleast_2d(family.targets(outcomes.loss.y[test.test])), outcomes.loss.weights[test.test]

@@ -210,8 +210,8 @@ class Family(ABC):
         return level if loss.offset is None else best_shift(loss, loss.offset[loss.weights > 0], level)
 
     def null_intercepts(self, loss: Loss) -> Floats:
-        """The same for each output."""
-        return np.array([self.null_intercept(loss)])
+        """The same for each output of a family that `is_stacked`."""
+        raise NotImplementedError
 
     def falls_for_ever(self, loss: Loss, ranks: Floats) -> bool:
         """Whether the loss has no minimum along a direction of the linear predictors, which has these `ranks`."""

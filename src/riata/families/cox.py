@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from riata import checks
-from riata.arrays import Array, Floats, Indices, spans
+from riata.arrays import Array, Floats, Indices, spans, tied_ranks
 from riata.errors import InputError
 from riata.families.base import Derivatives, Family, Loss, Response
 from riata.families.risk_sets import Risks, Spells, risks_at
@@ -136,9 +136,9 @@ class CoxLoss(Loss):
         risk_sets.count_pairs(*self._sweep, ranks, self.weights, np.zeros(len(ranks) + 1), out)
         return out
 
-    def concordance(self, ranks: Indices) -> float:
+    def concordance(self, eta: Floats) -> float:
         """Harrell's C: the chance that an event ranks above a row that outlived it, with ties counting half."""
-        higher, no_lower, total = self.pair_weights(ranks).tolist()
+        higher, no_lower, total = self.pair_weights(tied_ranks(eta)).tolist()
         return (higher + no_lower) / (2 * total) if total > 1e-9 * self.weights[self.weights > 0].min() ** 2 else np.nan
 
     def falls_for_ever(self, ranks: Floats) -> bool:

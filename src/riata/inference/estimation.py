@@ -88,7 +88,7 @@ def fit(X: object, y: object, request: Request, options: Options, call: str) -> 
             sample.null_loss,
             float(sample.n_used),
             has_strata=options.strata is not None,
-            form=Form(n_outputs=sample.family.n_outputs if sample.family.is_stacked else None),
+            form=Form(n_outputs=sample.family.n_outputs),
         )
         schema = Schema.of(prepared, sample, rows.outcomes, call, (), recipe)
         if not family.is_by_row:

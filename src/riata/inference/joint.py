@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from riata.arrays import Floats, Indices, read_only, tied_ranks
+from riata.arrays import Floats, Indices, read_only
 from riata.design import Design
 from riata.errors import InputError, SeparationError, listing
 from riata.families import CoxLoss, Family, plain_loss
@@ -166,7 +166,7 @@ def fit(sample: Sample, rows: Rows, schema: Schema, tol: float) -> JointGLM:
     baseline = concordance = None
     if isinstance(loss, CoxLoss):
         baseline, eta = Baseline.of(sample.design, loss, coef), sub.columns.times(found.point[None])[0]
-        concordance = loss.concordance(tied_ranks(eta if loss.offset is None else eta + loss.offset, 1e-13))
+        concordance = loss.concordance(eta if loss.offset is None else eta + loss.offset)
     sizes = np.bincount(loss.y.astype(np.intp), rows.repeats_of(slice(None)) * (loss.weights > 0))
     glm = JointGLM(
         coef=coef,
@@ -208,12 +208,9 @@ def _solve(sample: Sample, columns: Indices, tol: float = 1e-20) -> tuple[Subpro
     if sample.family.is_stacked and sample.is_centred:
         columns = np.append(width, columns)
     unbounded = np.full(width, np.inf)
-    free = Form(n_outputs=count if sample.family.is_stacked else None).penalty(
-        1, np.zeros(width), -unbounded, unbounded
-    )
-    sub = Subproblem(
-        Problem.pose(sample, free, True, False, 1e-12), (count * columns[:, None] + np.arange(count)).ravel()
-    )
+    free = Form(n_outputs=count).penalty(1, np.zeros(width), -unbounded, unbounded)
+    index = (count * columns[:, None] + np.arange(count)).ravel()
+    sub = Subproblem(Problem.pose(sample, free, True, False, 1e-12), index)
     return sub, fit_jointly(sub, tol)
 
 

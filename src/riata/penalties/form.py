@@ -21,7 +21,7 @@ class Form:
     labels: Indices | None = None
     """Each column's group, numbered from 0."""
     lasso_share: float = 0.0
-    n_outputs: int | None = None
+    n_outputs: int = 1
     """If there are several, coefficient j·K + k is that of column j for output k, and the intercepts come last."""
     groups_outputs: bool = False
 
@@ -43,11 +43,11 @@ class Form:
         return kind + (f"elastic net{mix}" if mix else "lasso")
 
     def penalty(self, l1_ratio: float, factors: Floats, lower: Floats, upper: Floats) -> ElasticNet:
-        if self.is_plain and not self.n_outputs:
+        if self.is_plain and self.n_outputs == 1:
             return ElasticNet.mix(l1_ratio, factors, lower, upper)
         labels = np.arange(len(factors)) if self.labels is None else self.labels
         sizes = np.bincount(labels, (factors > 0) & (factors < np.inf))[labels] if self.has_groups else factors
-        if count := self.n_outputs:
+        if (count := self.n_outputs) > 1:
             factors, lower, upper, labels, sizes = (
                 np.repeat(np.append(values, intercept), count)
                 for values, intercept in ((factors, 0), (lower, -np.inf), (upper, np.inf), (labels, 0), (sizes, 0))

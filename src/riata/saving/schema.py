@@ -138,11 +138,8 @@ def _read_form(record: Record, family: Family, count: int) -> Form:
         labels = record.array("labels", count, kind="i")
         record.require(((labels >= 0) & (labels < count)).all(), "labels")
     record.require(0 <= (share := float(record.number("lasso_share"))) <= 1, "lasso_share")
-    concavity, outputs = (
-        float(record.number("concavity")) if concave else None,
-        family.n_outputs if family.is_stacked else None,
-    )
-    return Form(concave, concavity, labels, share, outputs, family.groups_outputs)
+    concavity = float(record.number("concavity")) if concave else None
+    return Form(concave, concavity, labels, share, family.n_outputs, family.groups_outputs)
 
 
 def _family_record(family: Family) -> dict[str, Any]:
@@ -156,7 +153,6 @@ def _read_family(record: Record) -> Family:
     settings = {f.name: record.get(f.name, _SETTINGS[f.name]) for f in fields(kind) if f.name in _SETTINGS}
     family: Family = kind(**settings)
     record.require(int(family.is_stacked) <= family.n_outputs - 1 < MOST_OUTPUTS, "n_outputs")
-    record.require(None not in family.settings.values(), "name")
     return family
 
 

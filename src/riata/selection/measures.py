@@ -23,7 +23,6 @@ MEASURES = {
     "concordance": "concordance",
 }
 _RANKING = ("auc", "concordance")
-_TIE = 1e-13  # equal rows round differently
 
 
 def suited_measures(outcomes: Outcomes) -> list[str]:
@@ -65,6 +64,10 @@ class Measure:
     def is_by_row(self) -> bool:
         return self.kind not in _RANKING and not callable(self.kind) and not self.outcomes.loss.family.joins_rows
 
+    @property
+    def needs_training_rows(self) -> bool:
+        return self.kind == "deviance" and self.outcomes.loss.family.joins_rows
+
     def require_defined(self, rows: Indices, where: str) -> None:
         loss = self.outcomes.loss.rows(rows)
         if self.kind == "auc" and not (loss.weights @ loss.y > 0 and loss.weights @ (1 - loss.y) > 0):
@@ -80,8 +83,9 @@ class Measure:
         A few held-out rows make poor risk sets, so the partial likelihood is what they add to that of the training rows
         (Verweij and van Houwelingen).
         """
-        if self.kind != "deviance" or not (loss := self.outcomes.loss).family.joins_rows:
+        if not self.needs_training_rows:
             return self.scores(fold.test, etas := predict(fold.test)), etas
+        loss = self.outcomes.loss
         etas, trained = predict(np.arange(len(loss.y))), loss.weights * fold.uses(loss.weights)
         both = trained + loss.weights * np.bincount(fold.test, minlength=len(trained))
         whole, part = (weights.sum() * loss.reweighted(weights).values(etas) for weights in (both, trained))
@@ -152,11 +156,11 @@ def _with_offset(loss: Loss, etas: Floats) -> Floats:
 
 def _auc(loss: Loss, eta: Floats) -> float:
     """The chance that an event ranks above a non-event, with ties counting half."""
-    ranks = tied_ranks(eta, _TIE)
+    ranks = tied_ranks(eta)
     events, others = np.bincount(ranks, loss.weights * loss.y), np.bincount(ranks, loss.weights * (1 - loss.y))
     return min(float(events @ (others.cumsum() - others / 2) / (events.sum() * others.sum())), 1.0)
 
 
 def _concordance(loss: Loss, eta: Floats) -> float:
     assert isinstance(loss, CoxLoss)
-    return loss.concordance(tied_ranks(eta, _TIE))
+    return loss.concordance(eta)

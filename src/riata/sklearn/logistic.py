@@ -193,9 +193,8 @@ class LogisticRegressionCV(_Logistic):
             if points is None:
                 return None
             coefs = points[..., 1:] / problem.sample.scale
-            return np.concatenate([coefs, points[..., :1] - coefs @ problem.sample.centre[:, None]], axis=-1)[
-                :, :, None
-            ]
+            intercepts = points[..., :1] - coefs @ problem.sample.centre[:, None]
+            return np.concatenate([coefs, intercepts], axis=-1)[:, :, None]
 
         is_tall_ridge = mix == 0 and len(y) > X.shape[1] and len(self.classes_) == 2
         if is_tall_ridge and (points := run_on(X, options["n_jobs"], together)) is not None:

@@ -31,9 +31,8 @@ def with_learnt_settings(loss: Loss, factors: Floats, sample_of: Callable[[Loss]
     if (count := np.count_nonzero(is_used)) <= min(n_rows / _ROWS_FOR_EACH - 1, _MOST_UNPENALISED):
         sample = sample_of(loss)
         try:
-            return estimate(sample, sample.columns(is_used.nonzero()[0]), np.ones(count, bool), 1e-14)[
-                0
-            ].likelihood.loss
+            solution, _ = estimate(sample, sample.columns(is_used.nonzero()[0]), np.ones(count, bool), 1e-14)
+            return solution.likelihood.loss
         except SeparationError:
             pass
     unbounded, eta = np.full(len(factors), np.inf), None

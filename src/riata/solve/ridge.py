@@ -126,23 +126,23 @@ class Ridge:
 
     @lazy
     def _reduction(self) -> tuple[Problem, Indices, Floats]:
-        """The same problem on at most n columns L, where L·Lᵀ is the rows' Gram matrix; its pivot rows; and L there."""
+        """The problem on at most n columns L, where L·Lᵀ is the rows' Gram matrix; its rows; and L at the pivots."""
         sample, index = self._problem.sample, self._sub.index
         used = sample.loss.weights.nonzero()[0]
         kernel = sample.row_gram(index[self._penalised], 1 / self._weights)[np.ix_(used, used)]
         factor, order, rank, _ = linalg.lapack.dpstrf(kernel.T, lower=True, overwrite_a=True)
         rows, factor = used[order - 1], np.tril(factor[:, :rank])
-        self._reduced_rows = rows
         free = sample.columns(index[self._free], rows=rows).all_rows().transposed()[1:]
         design = as_design(np.vstack([factor.T, free]).T, sample.workers)
         reduced = Sample(design, sample.loss.rows(rows), ["a combination"] * design.n_columns, sample.is_centred)
         unbounded = np.full(design.n_columns, np.inf)
         penalty = ElasticNet.mix(0, 1.0 * (np.arange(design.n_columns) < rank), -unbounded, unbounded)
         # The reduced problem is cheap, so it is solved well enough to meet the tolerance on the original's scale.
-        return Problem.pose(reduced, penalty, False, False, min(self._problem.tol, 1e-10)), rows[:rank], factor[:rank]
+        return Problem.pose(reduced, penalty, False, False, min(self._problem.tol, 1e-10)), rows, factor[:rank]
 
     def _expand(self, solutions: Floats) -> Floats:
         _, rows, factor = self._reduction
+        rows = rows[: len(factor)]
         loads = np.zeros((len(solutions), self._problem.sample.design.n_rows))
         loads[:, rows] = linalg.solve_triangular(factor, solutions[:, 1 : 1 + len(rows)].T, lower=True, trans="T").T
         points = self._from_loads(loads)
@@ -176,10 +176,8 @@ class StackedRidge(Ridge):
     def solve(self, lambdas: Floats, path_of: PathOf) -> Iterator[Batch]:
         if not (self._wide and self.decomposable):
             return
-        sample, count, (plain, _, _) = self._whole.sample, self._whole.sample.family.n_outputs, self._reduction
-        own = sample_of(
-            plain.sample.design, sample.loss.rows(self._reduced_rows), plain.sample.names, sample.is_centred
-        )
+        sample, count, (plain, rows, _) = self._whole.sample, self._whole.sample.family.n_outputs, self._reduction
+        own = sample_of(plain.sample.design, sample.loss.rows(rows), plain.sample.names, sample.is_centred)
         stated = Form(n_outputs=count).penalty(0, plain.stated.ridge, plain.stated.lower, plain.stated.upper)
         reduced = Problem.pose(own, stated, False, False, plain.tol)
         index = (count * np.append(self._sub.index, sample.design.n_columns)[:, None] + np.arange(count)).ravel()

@@ -18,6 +18,12 @@ from riata.families import Loss
 from riata.lazy import lazy
 
 
+def mean_response(loss: Loss) -> Floats:
+    """In two steps, so that a constant y less it is exactly 0, and a large mean costs no digits."""
+    pivot = loss.y[loss.weights.argmax()]
+    return pivot + loss.weights @ (loss.y - pivot)
+
+
 class Sample:
     def __init__(
         self,
@@ -52,9 +58,7 @@ class Sample:
     def _from_rows(self) -> tuple[Floats, Floats]:
         loss = self.loss
         if self.fit_intercept and self.family.is_least_squares:
-            # Two steps, so that a constant y becomes exactly 0 and a large mean costs no digits.
-            pivot = loss.y[loss.weights.argmax()]
-            self.y_shift = float(pivot + loss.weights @ (loss.y - pivot))
+            self.y_shift = float(mean_response(loss))
             loss = self.loss = replace(loss, y=loss.y - self.y_shift)
         if self.fit_intercept:
             self.null_intercept = self.family.null_intercept(loss)

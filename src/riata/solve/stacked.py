@@ -11,7 +11,7 @@ import numpy as np
 from riata.arrays import Flags, Floats, Indices
 from riata.design import Columns, Design, Moments, Scan, StackedColumns
 from riata.families import Loss, plain_loss
-from riata.solve.sample import Sample
+from riata.solve.sample import Sample, mean_response
 
 
 def sample_of(
@@ -45,10 +45,10 @@ class StackedSample(Sample):
                 (plain.inert, not fit_intercept),
             )
         )
-        self.y_shift, self._shifts = 0.0, np.zeros(count)
+        self.y_shift = 0.0
+        self._shifts: Floats = np.zeros(count)
         if fit_intercept and self.family.is_quadratic:
-            pivot = loss.y[loss.weights.argmax()]
-            self._shifts = pivot + loss.weights @ (loss.y - pivot)
+            self._shifts = mean_response(loss)
             loss = replace(loss, y=loss.y - self._shifts)
         self.loss, self._null_levels = loss, self.family.null_intercepts(loss) * fit_intercept
         null = loss.at(np.repeat(self._null_levels[None, :, None], design.n_rows, axis=2))

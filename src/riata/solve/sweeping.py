@@ -128,9 +128,8 @@ class Sweeping(FreshCurvature):
         units = (sub.sample.slope or 1.0) / sub.sample.curvature, sub.sample.curvature
         quadratic = Weighted(matrix, compressed, sources, lanes, *rows, *units)
         terms = sub.terms.copy()
-        if (
-            not family.has_intercept and self._frees_level
-        ):  # a free level takes the largest direction off the curvatures
+        # A free level takes the largest direction off the curvatures.
+        if self._frees_level and not family.has_intercept:
             terms[0, [LOWER, UPPER]] = -np.inf, np.inf
         state = shape[0] + family.sees_only_differences, shape[1]
         self._sweeper = _sweeper(sub, quadratic, sub.problem.penalty.blocks(terms, sub.index), state)

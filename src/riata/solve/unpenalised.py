@@ -74,9 +74,8 @@ def _fit_jointly(problem: Problem, index: Indices, *, is_bounded: bool) -> tuple
         point, losses = sample.null_point(index), np.full(1, sample.null_loss)
         return Batch(zero, index, point[None], losses, zero, np.ones(1, bool)), index[:0]
     found = fit_jointly(Subproblem(problem, index := np.append(index[is_intercept], index[~is_intercept])))
-    return Batch(
-        zero, index, found.point[None], np.array([found.loss]), zero, np.array([found.converged])
-    ), found.aliased
+    losses, converged = np.array([found.loss]), np.array([found.converged])
+    return Batch(zero, index, found.point[None], losses, zero, converged), found.aliased
 
 
 def _columns(positions: Indices) -> Indices:
