@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from riata.arrays import Array, Flags, Floats, Indices
+from riata.devices import fetched
 from riata.errors import InputError
 
 # Squares of such numbers, and their sums, stay far inside the range of a double.
@@ -21,7 +22,7 @@ def array(value: Any, name: str) -> Array:
     if np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries, the first in row {np.argwhere(np.ma.getmask(value))[0, 0]}")
     try:
-        return np.asarray(value)
+        return np.asarray(fetched(value))
     except ValueError as problem:
         raise InputError(f"{name} is not a rectangular array: {problem}") from None
 

@@ -114,7 +114,11 @@ class Inputs:
         scored, layout, matrix = self.scored.repeated(uses), self.layout, self.prepared.matrix
         if self.prepared.bound and self._has_learnt_matrix:
             layout, matrix = self.prepared.bound.relearnt(scored.row_weights)
-        design = as_design(matrix, self.design.workers) if self.copies_in_folds else self.design
+        design = (
+            as_design(self.design.like(matrix), self.design.workers)
+            if self._has_learnt_matrix or self.expansion
+            else self.design
+        )
         return replace(self, scored=scored, layout=layout, matrix=matrix)._learnt(design)._tuned()
 
     def _tuned(self) -> Inputs:

@@ -55,6 +55,8 @@ class Options:
     n_jobs : int, optional
         The number of threads, for folds, kernels and BLAS together. None or -1 uses all cores. Results do not depend
         on it.
+    device : "cpu" or "cuda", optional
+        Where the products with X are formed. By default that is where X is.
     progress : bool, optional
         Whether long work shows a progress bar. By default it does in a terminal or a notebook.
     """
@@ -72,6 +74,7 @@ class Options:
     fit_intercept: bool = True
     feature_names: Sequence[str] | None = None
     n_jobs: int | None = None
+    device: str | None = None
     progress: bool | None = None
 
     @classmethod
@@ -93,6 +96,8 @@ class Options:
         for name, value in given.items():
             if cls.__dataclass_fields__[name].type == "bool" or (name == "progress" and value is not None):
                 checks.flag(value, name)
+        if options.device is not None and not (isinstance(options.device, str) and options.device in ("cpu", "cuda")):
+            raise InputError(f'device must be "cpu" or "cuda", not {options.device!r}')
         return options
 
 

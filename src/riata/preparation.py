@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from scipy import sparse
 
-from riata import checks, tables
-from riata.design import Design, as_design
+from riata import checks, devices, tables
+from riata.design import Design, as_design, on_gpu
 from riata.errors import InputError, counting_rows, listing
 from riata.names import column_names
 from riata.options import Options
@@ -55,6 +55,8 @@ class Prepared:
                 return cls(X, given, options)
             if sparse.issparse(X):
                 raise InputError("missing, drop and categorical are for tables and dense arrays, not sparse matrices")
+            if devices.library_of(X) and options.device is None:
+                options = replace(options, device="cuda")
             X = tables.table_of(checks.array(X, "X"), column_names(options.feature_names, as_design(X).n_columns))
         elif options.feature_names is not None:
             raise InputError("a table has its own names, so it takes no feature_names")
@@ -84,7 +86,9 @@ class Prepared:
     def run(self, job: Callable[[Design], Result], *, may_be_empty: bool = False) -> Result:
         try:
             with counting_rows(self.bound and self.bound.kept):
-                return run_on(self.matrix, self.options.n_jobs, job, may_be_empty=may_be_empty)
+                return run_on(
+                    self.matrix, self.options.n_jobs, job, may_be_empty=may_be_empty, device=self.options.device
+                )
         except InputError as error:
             if self.bound:
                 try:
@@ -110,12 +114,17 @@ def _names(value: Any, option: str) -> list[str]:
         raise InputError(f"{option} must be a list of column names, not {value!r}") from None
 
 
-def run_on(X: object, n_jobs: object, job: Callable[[Design], Result], *, may_be_empty: bool = False) -> Result:
+def run_on(
+    X: object, n_jobs: object, job: Callable[[Design], Result], *, may_be_empty: bool = False, device: str | None = None
+) -> Result:
     """Runs `job` on X with threads of its own."""
     team = Workers(thread_count(n_jobs))
-    design = as_design(X, team, may_be_empty=may_be_empty)
-    long = design.is_sparse or 8 * design.n_rows * design.n_columns > _LONG_JOB_BYTES
-    return team.run(lambda: job(design), long=long)
+    with devices.explaining_memory():
+        if device == "cuda":
+            X = (movers := Workers(team.count)).run(partial(on_gpu, X, movers), long=False)
+        design = as_design(devices.fetched(X) if device == "cpu" else X, team, may_be_empty=may_be_empty)
+        long = design.is_sparse or 8 * design.n_rows * design.n_columns > _LONG_JOB_BYTES
+        return team.run(lambda: job(design), long=long)
 
 
 def thread_count(n_jobs: object) -> int:

@@ -40,6 +40,12 @@ class Workers:
         self._pool: futures.ThreadPoolExecutor | None = None  # small jobs never need one
         self._idle = threading.Semaphore(count - 1)
 
+    def alone(self) -> Workers:
+        """For work of the same call that gains nothing from more threads."""
+        single = Workers()
+        single.stop = self.stop
+        return single
+
     def _submit(self, task: Callable[[], None]) -> futures.Future[None]:
         with self._lock:
             self.checkpoint()

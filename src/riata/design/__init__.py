@@ -1,33 +1,54 @@
 """The matrix X, one class per storage. Nothing here knows a family or a penalty."""
 
+from typing import Any
+
+import numpy as np
 from scipy.sparse import issparse
 
-from riata import checks
+from riata import checks, devices
 from riata.arrays import ColumnList
 from riata.design import scattered
 from riata.design.base import Design, Scan
 from riata.design.columns import Block, Columns
 from riata.design.dense import DenseDesign
+from riata.design.device import DeviceDesign, uploaded
 from riata.design.moments import Moments
 from riata.design.sparse import SparseDesign
 from riata.design.stacked import StackedColumns
 from riata.errors import InputError
 from riata.workers import Workers
 
-__all__ = ["MOST_COLUMNS", "Block", "Columns", "Design", "Moments", "Scan", "StackedColumns", "as_design"]
+__all__ = ["MOST_COLUMNS", "Block", "Columns", "Design", "Moments", "Scan", "StackedColumns", "as_design", "on_gpu"]
 
 MOST_ROWS = 2**31 - 1
 MOST_COLUMNS = 100_000_000
 
 
-def as_design(X: object, workers: Workers | None = None, *, may_be_empty: bool = False) -> Design:
+def on_gpu(X: Any, workers: Workers) -> Any:
+    """X itself if it is there already."""
+    if devices.library_of(X):
+        return X
+    gpu = devices.find_gpu()
+    if issparse(X):
+        raise InputError(
+            'X is sparse, or a table of mostly dummies, and only dense data goes to the GPU; use device="cpu"'
+        )
+    matrix = np.array(X.arrays, float).T if isinstance(X, ColumnList) else checks.array(X, "X")
+    _check_shape(matrix.shape, may_be_empty=True)
+    return uploaded(checks.real(matrix, "X"), gpu, workers)
+
+
+def as_design(X: Any, workers: Workers | None = None, *, may_be_empty: bool = False) -> Design:
     """Wraps the user's X, without copying a dense array or changing anything."""
     if isinstance(X, ColumnList):
         return scattered.of_columns(X, workers or Workers())
+    if devices.library_of(X):
+        _check_shape(tuple(X.shape), may_be_empty)
+        return DeviceDesign(X, workers or Workers())
     matrix = X if issparse(X) else checks.array(X, "X")
-    _check_shape(matrix.shape, may_be_empty)  # type: ignore[attr-defined]
+    _check_shape(matrix.shape, may_be_empty)
     storage = SparseDesign if issparse(X) else DenseDesign
-    return storage(checks.real(matrix, "X"), workers or Workers())  # type: ignore[arg-type]
+    return storage(checks.real(matrix, "X"), workers or Workers())
 
 
 def _check_shape(shape: tuple[int, ...], may_be_empty: bool) -> None:

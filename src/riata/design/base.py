@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -15,6 +16,8 @@ from riata.errors import InputError
 from riata.lazy import lazy
 from riata.workers import Workers
 
+_FEW_COLUMNS = 64
+
 
 class Scan(NamedTuple):
     """Products of k residuals with all p standardised columns: each is `values · unit`, give or take `error`."""
@@ -26,11 +29,26 @@ class Scan(NamedTuple):
 
 class Design(ABC):
     is_sparse: ClassVar[bool]
+    most_fits: ClassVar[float] = math.inf
+    """How many may run at once, if that is limited by anything but the host's memory."""
 
     def __init__(self, shape: tuple[int, ...], nbytes: int, workers: Workers) -> None:
         self.n_rows, self.n_columns = shape
         self.nbytes = nbytes
         self.workers = workers
+
+    @property
+    def widest_unscreened(self) -> int:
+        """Up to this many columns, a path is quicker with all of them than with a working set."""
+        return max(_FEW_COLUMNS, min(3 * _FEW_COLUMNS, self.n_rows // 20))
+
+    def beside(self, values: Any) -> Any:
+        """An array where the products of X are formed."""
+        return values
+
+    def like(self, X: Any) -> Any:
+        """Another matrix, moved to where this one is."""
+        return X
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of each column, under weights that sum to 1.
@@ -67,9 +85,10 @@ class Design(ABC):
         and scales, whose memory may be reused.
         """
 
-    @abstractmethod
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
         """The products of each row of `residuals` with all standardised columns, as fast as a known error allows."""
+        products = self.columns(np.arange(self.n_columns), centre, scale, once=True).transposed_times(residuals)
+        return Scan(products[:, 1:].copy(), np.ones(self.n_columns), np.zeros(self.n_columns))
 
     def prepare_scans(self, centred: bool) -> None:  # noqa: B027 (most storages need no preparation)
         """Announces that many scans will follow."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -175,6 +175,8 @@ class Columns:
     block_rows: int
     whole: Block | None = None
     """All rows at once, if they are in memory."""
+    is_on_device: ClassVar[bool] = False
+    """Whether the products also take, and then give, arrays on the design's device."""
 
     @property
     def width(self) -> int:

@@ -189,10 +189,7 @@ class DenseDesign(Design):
             self._sketch = Sketch(self._X, self._by_rows, centre, np.sqrt(square * self.n_rows), self.workers)
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
-        if self._sketch is not None:
-            return self._sketch.scan(residuals, centre, scale)
-        products = self.columns(np.arange(self.n_columns), centre, scale, once=True).transposed_times(residuals)
-        return Scan(products[:, 1:].copy(), np.ones(self.n_columns), np.zeros(self.n_columns))
+        return (self._sketch.scan if self._sketch else super().scan)(residuals, centre, scale)
 
     def times(self, index: Indices, coefs: Floats) -> Floats:
         chosen = slice(None) if len(index) == self.n_columns else index

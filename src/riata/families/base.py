@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from riata.arrays import Array, Floats, Indices
+from riata.devices import namespace
 from riata.errors import InputError, listing
 from riata.families.links import LINKS, Link
 from riata.kernels import losses
@@ -74,6 +75,11 @@ class Family(ABC):
     def is_by_row(self) -> bool:
         """Whether the Hessian in the linear predictors is diagonal."""
         return not (self.joins_rows or self.is_stacked)
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether `derivatives` runs on any device."""
+        return self.is_by_row and self.link_function.is_portable
 
     @property
     def lanes(self) -> tuple[int, ...]:
@@ -222,20 +228,21 @@ class Family(ABC):
 
         The loss is infinite where a mean is out of range.
         """
-        if (formula := self.formula) is not None:
+        xp = namespace(etas)
+        if (formula := self.formula) is not None and xp is np:
             result = Derivatives(np.empty(len(etas)), np.empty_like(etas), np.empty(etas.shape[1]))
             losses.evaluate(formula, loss.y, loss.constants, loss.weights, etas, *result)
             return result
-        if not loss.weights.all():
-            etas[:, loss.weights == 0] = self.link_function.of(0.5)  # a mean that is in every family's range
+        if not xp.all(is_used := loss.weights > 0):
+            etas = xp.where(is_used, etas, float(self.link_function.of(0.5)))  # a mean in every family's range
         halves, slopes, curvatures = self.row_losses(loss.y, loss.constants, etas)
-        totals = halves @ loss.weights
+        totals, curvatures = halves @ loss.weights, curvatures[-1, :]
         if self.is_bounded:
             low, high = self.linear_range
-            totals[(etas.min(axis=1) <= low) | (etas.max(axis=1) >= high)] = np.inf
-        curvatures = curvatures[-1]
+            totals = xp.where((xp.min(etas, axis=1) <= low) | (xp.max(etas, axis=1) >= high), math.inf, totals)
         if isinstance(loss, ObservedLoss):
-            curvatures = np.maximum(curvatures + slopes[-1] * self.curvature_excess(etas[-1]), _FLATTEST * curvatures)
+            observed = curvatures + slopes[-1, :] * self.curvature_excess(etas[-1, :])
+            curvatures = xp.maximum(observed, _FLATTEST * curvatures)
         return Derivatives(totals, slopes * loss.weights, curvatures * loss.weights)
 
 
@@ -285,6 +292,11 @@ class Loss:
     def _shared(self) -> tuple[Any, ...]:
         """A subclass's further fields, which belong to no row."""
         return ()
+
+    def moved(self, move: Callable[[Floats], Any]) -> Loss:
+        """With its arrays on a device, which a family that `is_portable` allows."""
+        offset = None if self.offset is None else move(self.offset)
+        return type(self)(self.family, move(self.y), move(self.constants), move(self.weights), offset)
 
     def reweighted(self, weights: Floats) -> Loss:
         return type(self)(self.family, self.y, self.constants, weights / weights.sum(), self.offset, *self._shared)

@@ -8,6 +8,7 @@ import scipy
 
 from riata import checks
 from riata.arrays import Array, Floats
+from riata.devices import at_least, at_most, namespace
 from riata.errors import InputError, listing
 from riata.families.base import Derivatives, Family, Loss, ObservedLoss, Response
 from riata.kernels import losses
@@ -59,12 +60,15 @@ class Binomial(Family):
         return -y * success - (1 - y) * failure - constants, -y * rise - (1 - y) * fall, -rise * fall
 
     def derivatives(self, loss: Loss, etas: Floats) -> Derivatives:
-        if self.link != "probit" or not isinstance(loss, ObservedLoss) or loss.constants.any():
+        xp, link = namespace(etas), self.link_function
+        is_compiled = self.formula is not None and xp is np
+        if is_compiled or not link.is_symmetric or not isinstance(loss, ObservedLoss) or xp.any(loss.constants != 0):
             return super().derivatives(loss, etas)
         # A row of one outcome needs only its own tail.
-        signs = (2 * loss.y - 1) * (loss.weights > 0)
-        logs, rises = self.link_function.log_mean(np.multiply(etas, signs, out=etas))
-        curvatures = (rises[-1] * (rises[-1] + etas[-1])).clip(0, 1) * loss.weights
+        signs = xp.where(loss.weights > 0, 2 * loss.y - 1, 0.0)
+        etas *= signs
+        logs, rises = link.log_mean(etas)
+        curvatures = at_most(at_least(rises[-1, :] * (rises[-1, :] - link.trend(etas[-1, :])), 0), 1) * loss.weights
         return Derivatives(-(logs @ loss.weights), rises * (-signs * loss.weights), curvatures)
 
     def curvature_excess(self, eta: Floats) -> Any:

@@ -40,6 +40,10 @@ class CustomFamily(Family):
             raise InputError('a CustomFamily takes a label and a function, as in CustomFamily("expectile", loss)')
 
     @property
+    def is_portable(self) -> bool:
+        return False
+
+    @property
     def title(self) -> str:
         return self.label[:1].upper() + self.label[1:]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Floats
+from riata.devices import namespace
 from riata.families.base import Derivatives, Family, Loss, Response
 from riata.families.stacked import SeveralGaussian
 
@@ -58,4 +59,4 @@ class Gaussian(Family):
             return super().derivatives(loss, etas)
         etas -= loss.y
         slopes = etas * loss.weights
-        return Derivatives(np.vecdot(slopes, etas) / 2, slopes, loss.weights)
+        return Derivatives(namespace(etas).vecdot(slopes, etas) / 2, slopes, loss.weights)

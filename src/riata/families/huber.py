@@ -9,6 +9,7 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Floats
+from riata.devices import at_least, at_most, namespace
 from riata.families.base import Family, Loss, Response, best_shift
 
 _EFFICIENT = 1.345  # standard deviations; 95% as efficient as least squares if the noise is normal
@@ -54,8 +55,8 @@ class Huber(Family):
 
     def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         limit, error = self.threshold or checks.LARGEST, eta - y
-        slopes = error.clip(-limit, limit)
-        curvatures = np.where(slopes[-1:] == error[-1:], 1, _OUTLYING_CURVATURE * limit / np.abs(error[-1:]))
+        slopes, last = at_most(at_least(error, -limit), limit), error[-1:, ...]
+        curvatures = namespace(eta).where(slopes[-1:, ...] == last, 1.0, _OUTLYING_CURVATURE * limit / abs(last))
         return slopes * (error - slopes / 2), slopes, curvatures
 
     def outlying_deviances(self, loss: Loss) -> Floats:

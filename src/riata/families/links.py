@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from riata.arrays import Floats
+from riata.devices import at_least, at_most, beside, namespace
 
 _FARTHEST = 300.0  # the square of its exponential is still a double
 
@@ -17,6 +18,9 @@ class Link(ABC):
     name: ClassVar[str]
     is_unit_free: ClassVar[bool] = True
     """Whether η keeps its scale when y changes units."""
+    is_symmetric: ClassVar[bool] = False
+    is_portable: ClassVar[bool] = True
+    """Whether the array API has all that the functions of η need."""
 
     @abstractmethod
     def of(self, mean: Any) -> Any:
@@ -36,12 +40,12 @@ class Link(ABC):
     def log_mean(self, eta: Floats) -> tuple[Floats, Any]:
         """log μ and its derivative."""
         mean = self.mean(eta)
-        return np.log(mean), self.slope(eta) / mean
+        return namespace(eta).log(mean), self.slope(eta) / mean
 
     def log_complement(self, eta: Floats) -> tuple[Floats, Any]:
         """log(1 − μ) and its derivative."""
         mean = self.mean(eta)
-        return np.log1p(-mean), self.slope(eta) / (mean - 1)
+        return namespace(eta).log1p(-mean), self.slope(eta) / (mean - 1)
 
 
 class Identity(Link):
@@ -54,10 +58,10 @@ class Identity(Link):
         return eta
 
     def slope(self, eta: Floats) -> Floats:
-        return np.ones_like(eta)
+        return namespace(eta).ones_like(eta)
 
     def trend(self, eta: Floats) -> Floats:
-        return np.zeros_like(eta)
+        return namespace(eta).zeros_like(eta)
 
 
 class Log(Link):
@@ -67,16 +71,16 @@ class Log(Link):
         return np.log(mean)
 
     def mean(self, eta: Floats) -> Floats:
-        return np.exp(eta)
+        return namespace(eta).exp(eta)
 
     def slope(self, eta: Floats) -> Floats:
-        return np.exp(eta)
+        return namespace(eta).exp(eta)
 
     def trend(self, eta: Floats) -> Floats:
-        return np.ones_like(eta)
+        return namespace(eta).ones_like(eta)
 
     def log_mean(self, eta: Floats) -> tuple[Floats, float]:
-        return np.maximum(eta, -_FARTHEST), 1.0
+        return at_least(eta, -_FARTHEST), 1.0
 
 
 class Inverse(Link):
@@ -112,6 +116,8 @@ class Sqrt(Link):
 
 
 class _Symmetric(Link):
+    is_symmetric = True
+
     def log_complement(self, eta: Floats) -> tuple[Floats, Floats]:
         value, derivative = self.log_mean(-eta)
         return value, -derivative
@@ -124,21 +130,23 @@ class Logit(_Symmetric):
         return np.log(mean) - np.log1p(-mean)
 
     def mean(self, eta: Floats) -> Floats:
-        return np.reciprocal(1 + np.exp(np.minimum(-eta, 709)))
+        xp = namespace(eta)
+        return xp.reciprocal(1 + xp.exp(at_most(-eta, 709)))
 
     def slope(self, eta: Floats) -> Floats:
-        odds = np.exp(-np.abs(eta))
+        xp = namespace(eta)
+        odds = xp.exp(-xp.abs(eta))
         return odds / (1 + odds) ** 2
 
     def trend(self, eta: Floats) -> Floats:
-        return -np.tanh(eta / 2)
+        return -namespace(eta).tanh(eta / 2)
 
     def log_mean(self, eta: Floats) -> tuple[Floats, Floats]:
-        return -np.logaddexp(0, -eta), self.mean(-eta)
+        return -namespace(eta).logaddexp(beside(0.0, eta), -eta), self.mean(-eta)
 
 
 class Probit(_Symmetric):
-    name = "probit"
+    name, is_portable = "probit", False
 
     def of(self, mean: Any) -> Any:
         return scipy.special.ndtri(mean)
@@ -164,18 +172,19 @@ class Cloglog(Link):
         return np.log(-np.log1p(-mean))
 
     def mean(self, eta: Floats) -> Floats:
-        return -np.expm1(-self._hazard(eta))
+        return -namespace(eta).expm1(-self._hazard(eta))
 
     def slope(self, eta: Floats) -> Floats:
-        return np.exp(eta - self._hazard(eta))
+        return namespace(eta).exp(eta - self._hazard(eta))
 
     def trend(self, eta: Floats) -> Floats:
         return 1 - self._hazard(eta)
 
     def log_mean(self, eta: Floats) -> tuple[Floats, Floats]:
-        hazard = self._hazard(np.maximum(eta, -_FARTHEST))
-        mean, survival = -np.expm1(-hazard), np.exp(-hazard)
-        value = np.where(hazard > 1, np.log1p(-survival), np.log(mean) + np.minimum(eta + _FARTHEST, 0))
+        xp = namespace(eta)
+        hazard = self._hazard(at_least(eta, -_FARTHEST))
+        mean, survival = -xp.expm1(-hazard), xp.exp(-hazard)
+        value = xp.where(hazard > 1, xp.log1p(-survival), xp.log(mean) + at_most(eta + _FARTHEST, 0))
         return value, hazard * survival / mean
 
     def log_complement(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -184,7 +193,7 @@ class Cloglog(Link):
 
     @staticmethod
     def _hazard(eta: Floats) -> Floats:
-        return np.exp(np.minimum(eta, _FARTHEST))
+        return namespace(eta).exp(at_most(eta, _FARTHEST))
 
 
 LINKS = {link.name: link for link in (Identity(), Log(), Logit(), Probit(), Cloglog(), Inverse(), Sqrt())}

@@ -11,6 +11,7 @@ import scipy
 
 from riata import checks
 from riata.arrays import Floats
+from riata.devices import namespace
 from riata.families.base import Family, Loss, Response
 from riata.families.power import Poisson, log_or_zero, log_ratio, poisson_log_density, require_some_count
 
@@ -67,17 +68,20 @@ class NegativeBinomial(Family):
         if self.shape is None or math.isinf(self.shape):
             return self.limit.row_losses(y, constants, eta)
         log_mean, rise = self.link_function.log_mean(eta)
-        mean, shape = np.exp(log_mean), self.shape
+        xp = namespace(eta)
+        mean, shape = xp.exp(log_mean), self.shape
         damping, error = shape / (shape + mean), mean - y
         # Grouped in this way, the two terms stay small for a large count and for a large shape.
         growth = log_ratio(shape + mean, shape + y, error)
-        count = np.where(y > 0, y, 1)
+        count = xp.where(y > 0, y, 1.0)
         rest = log_ratio(count * (shape + mean), mean * (shape + count), (count - mean) * shape)
         return shape * growth + y * rest, error * damping * rise, mean * damping * rise * rise
 
     def curvature_excess(self, eta: Floats) -> Any:
         log_mean, rise = self.link_function.log_mean(eta)
-        return self.link_function.trend(eta) - rise * (1 + 1 / (1 + (self.shape or math.inf) * np.exp(-log_mean)))
+        return self.link_function.trend(eta) - rise * (
+            1 + 1 / (1 + (self.shape or math.inf) * namespace(eta).exp(-log_mean))
+        )
 
     def saturated_log_density(self, y: Floats, trials: Any, dispersions: Any) -> Floats:
         if self.shape is None or math.isinf(self.shape):

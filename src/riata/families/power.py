@@ -10,6 +10,7 @@ import scipy
 
 from riata import checks
 from riata.arrays import Floats
+from riata.devices import namespace
 from riata.errors import InputError
 from riata.families.base import Family, Loss, Response
 from riata.kernels import losses
@@ -44,13 +45,13 @@ class PowerVariance(Family):
 
     def row_losses(self, y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         # Measuring log μ from log y keeps the small difference of two large numbers accurate.
-        log_mean, rise = self.link_function.log_mean(eta)
+        xp, (log_mean, rise) = namespace(eta), self.link_function.log_mean(eta)
         error, upper, lower = log_mean - constants, 2 - self.power, 1 - self.power
-        size, level = np.exp(upper * constants), np.exp(upper * log_mean)
+        size, level = xp.exp(upper * constants), xp.exp(upper * log_mean)
         first, second = _box_cox(error, upper), _box_cox(error, lower)
         halves, slopes = size * (first - second), size * (upper * first - lower * second)
         if upper > 0:
-            halves, slopes = np.where(y > 0, halves, level / upper), np.where(y > 0, slopes, level)
+            halves, slopes = xp.where(y > 0, halves, level / upper), xp.where(y > 0, slopes, level)
         return halves, slopes * rise, level * rise * rise
 
     def curvature_excess(self, eta: Floats) -> Any:
@@ -159,7 +160,8 @@ def log_or_zero(y: Floats) -> Floats:
 
 def log_ratio(top: Floats, bottom: Floats, difference: Floats) -> Floats:
     """log(top / bottom), accurate near 0 because `difference` is top − bottom without its cancellation."""
-    return np.copysign(np.log1p(np.abs(difference) / np.minimum(top, bottom)), difference)
+    xp = namespace(difference)
+    return xp.copysign(xp.log1p(xp.abs(difference) / xp.minimum(top, bottom)), difference)
 
 
 def require_some_count(loss: Loss, where: str) -> None:
@@ -205,7 +207,7 @@ def _compound_series(rates: Floats, shape: float) -> Floats:
 
 
 def _box_cox(log: Floats, power: float) -> Floats:
-    return np.expm1(power * log) / power if power else log
+    return namespace(log).expm1(power * log) / power if power else log
 
 
 def _log_sum(weights: Floats, logs: Floats) -> float:

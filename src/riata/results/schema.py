@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from riata import tables
+from riata import checks, tables
 from riata.arrays import Array, Floats, Indices
 from riata.design import Design, Moments, as_design
 from riata.errors import InputError, counting_rows
@@ -229,7 +229,7 @@ class Schema(Frozen):
         if layout is None or layout.missing == "error" or sparse.issparse(X):
             return None
         self.require_width(as_design(X, may_be_empty=True).n_columns)
-        return layout, Source(tables.table_of(np.asarray(X), names))
+        return layout, Source(tables.table_of(checks.array(X, "X"), names))
 
     def in_range(self, eta: Floats, blur: float) -> Floats:
         """With NaN where the link gives no valid mean. Within `blur` of the edge is at the edge."""

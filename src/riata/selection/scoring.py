@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riata.arrays import Flags, Floats, spans
-from riata.design import Moments
+from riata.design import MOST_COLUMNS, Columns, Moments
 from riata.errors import SeparationError
 from riata.estimator import Estimator
 from riata.fitting import descending
@@ -18,7 +18,7 @@ from riata.progress import Progress
 from riata.results import Curve
 from riata.selection.folds import Fold, is_partition
 from riata.selection.measures import Measure
-from riata.solve import Batch, Sample, sample_of
+from riata.solve import Batch, Sample, losses_at, sample_of
 
 _MOST_MERGED_FOLDS = 100
 _SCORED_AT_ONCE = 1 << 20  # linear predictors
@@ -50,7 +50,7 @@ class Scorer:
     ) -> None:
         self._inputs, self._folds, self._measure, self._progress = inputs, folds, measure, progress
         self._lambda_count, self._predicts, self._weights = lambda_count, predicts, inputs.scored.loss.weights
-        self._has_own_grid = has_own_grid
+        self._has_own_grid, self._widest = has_own_grid, 0
         for fold in folds:
             measure.require_defined(fold.test, f"fold {fold.name}")
         design, loss, per_repeat = inputs.design, inputs.loss, len(folds) / (1 + folds[-1].repeat)
@@ -89,8 +89,11 @@ class Scorer:
         inputs, count = self._inputs, len(self._folds)
         self._progress.expect(count * sum(len(lambdas) for _, lambdas in jobs))
         tasks: list[Callable[[], Any]] = [*beside, *(partial(self._score_fold, k, jobs) for k in range(count))]
-        most = most_at_once(inputs, reads_rows=not self._fold_moments)
-        by_fold = inputs.design.workers.map(lambda task: task(), tasks, most)[len(beside) :]
+        most, workers = partial(most_at_once, inputs, reads_rows=not self._fold_moments), inputs.design.workers
+        # Where the worst case would leave many threads idle, one fold goes first to show how wide the fits get.
+        first = [tasks.pop(len(beside))()] if 2 * most() < min(most(width=0), workers.count, count) else []
+        limit = most(width=int(1.3 * self._widest)) if first else most()
+        by_fold = first + workers.map(lambda task: task(), tasks, limit)[len(beside) :]
         return [
             [self._curve(job, blend, [each[j][b] for each in by_fold]) for b, blend in enumerate(inputs.blends)]
             for j, job in enumerate(jobs)
@@ -131,6 +134,7 @@ class Scorer:
                     errors[span], means[span] = self._held_out(k, estimator.solver.problem.sample, batch)
                     converged[span] = batch.converged
             done += (count := max(len(batch.lambdas) for batch in batches))
+            self._widest = max(self._widest, len(batches[0].columns))
             self._progress.advance(count)
         self._progress.advance(len(lambdas) - done)
         return list(map(_Scores, errors[:, places], converged[:, places], means[:, places]))
@@ -145,14 +149,15 @@ class Scorer:
             centre = np.append(sample.centre, sample.y_shift)
             return self._fold_moments[k].mean_squared_errors(centre, batch.points[:, 0], coefs), np.nan
         fold, measure, family = self._folds[k], self._measure, sample.family
+        if is_plain:  # the compiled loss is quicker, and y's mean costs it no digits
+            columns, points = _in_use(sample, batch, fold.test)
+            loss = sample.loss_on(columns, sample.loss.rows(fold.test).reweighted(self._weights[fold.test]))
+            return 2 * np.maximum(losses_at(columns, loss, points), 0), np.nan
         size = len(self._weights) if family.joins_rows else len(fold.test) * family.n_outputs
         if len(batch.lambdas) > (most := max(_SCORED_AT_ONCE // size, 4)):
             parts = [self._held_out(k, sample, batch.select(span)) for span in spans(len(batch.lambdas), most)]
             errors, means = zip(*parts, strict=True)
             return np.concatenate(errors), np.concatenate(means) if self._predicts else np.nan
-        if is_plain:  # the compiled loss is quicker, and y's mean costs it no digits
-            loss = sample.loss.rows(fold.test).reweighted(self._weights[fold.test])
-            return 2 * np.maximum(loss.at(linear_predictors(sample, batch, fold.test)).losses, 0), np.nan
         levels = sample.levels
         if not sample.family.has_intercept:  # nothing has made up for the centring
             levels = batch.points[:, 1:] @ (sample.centre / sample.scale)[batch.columns, None]
@@ -162,8 +167,13 @@ class Scorer:
 
 def linear_predictors(sample: Sample, batch: Batch, rows: Any) -> Floats:
     """Model × row, without the offset and the sample's `levels`."""
+    columns, points = _in_use(sample, batch, rows)
+    return columns.times(points)
+
+
+def _in_use(sample: Sample, batch: Batch, rows: Any) -> tuple[Columns, Floats]:
     used = np.flatnonzero(batch.points[:, 1:].any(axis=0))
-    return sample.columns(batch.columns[used], rows=rows).times(batch.points[:, np.append(0, 1 + used)])
+    return sample.columns(batch.columns[used], rows=rows), batch.points[:, np.append(0, 1 + used)]
 
 
 def summarised(errors: Floats, folds: list[Fold], weights: Floats) -> tuple[Floats, Floats]:
@@ -182,12 +192,12 @@ def out_of_fold(folds: list[Fold], means: list[Floats], n_rows: int) -> Floats:
     return (sums.T / np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n_rows)).T
 
 
-def most_at_once(inputs: Inputs, *, reads_rows: bool) -> int:
+def most_at_once(inputs: Inputs, *, reads_rows: bool, width: int = MOST_COLUMNS) -> int:
     """Each running fold holds a working set, so on large data spare threads help with its passes instead."""
     design, family = inputs.design, inputs.loss.family
     per_column = 100 if family.is_by_row and inputs.form.is_plain else 250 * family.n_outputs
     per_row = 60 * family.n_outputs + 200 * family.joins_rows + 100 * inputs.learns_in_folds
-    squares = 30 * min(design.n_rows, design.n_columns) ** 2 * (not design.is_sparse)
+    squares = 30 * min(design.n_rows, design.n_columns, width) ** 2 * (not design.is_sparse)
     each = (
         max(min(_FOLD_BYTES, design.nbytes), squares)
         + per_column * design.n_columns
@@ -195,4 +205,4 @@ def most_at_once(inputs: Inputs, *, reads_rows: bool) -> int:
         + per_row * design.n_rows * reads_rows
     )
     budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
-    return max(1, budget // each)
+    return max(1, int(min(budget // each, design.most_fits)))

@@ -6,7 +6,7 @@ from riata.solve.forward import Forward
 from riata.solve.grid import automatic_grid, continuation, is_shallow
 from riata.solve.information import Basis, Information, factorise
 from riata.solve.joint import JointFit, fit_jointly
-from riata.solve.likelihood import Likelihood, Position, evaluate
+from riata.solve.likelihood import Likelihood, Position, evaluate, losses_at
 from riata.solve.maximum_likelihood import Rank, estimate, find_rank
 from riata.solve.pilot import with_learnt_settings
 from riata.solve.problem import Problem, Subproblem
@@ -44,6 +44,7 @@ __all__ = [
     "find_rank",
     "fit_jointly",
     "is_shallow",
+    "losses_at",
     "minimise",
     "open_sides",
     "sample_of",

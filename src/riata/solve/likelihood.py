@@ -9,6 +9,7 @@ import numpy as np
 
 from riata.arrays import EPSILON, Floats, spans
 from riata.design import Columns
+from riata.devices import beside, fetched
 from riata.families import Loss
 from riata.solve.information import Basis, Information, factorise
 
@@ -27,16 +28,25 @@ def evaluate(
 
     def of_rows(rows: slice) -> Floats:
         block, out = columns.read(rows), np.empty((len(points), 1 + columns.width))
-        found = (loss if len(parts) == 1 else loss.rows(rows)).at(block.times(points))
-        out[:, 0], out[:, 1:] = found.losses, block.transposed_times(found.slopes)
+        found = (loss if len(parts) == 1 else loss.rows(rows)).at(block.times(beside(points, loss.y)))
+        out[:, 1:], out[:, 0] = block.transposed_times(found.slopes), fetched(found.losses)
         if slopes is not None:
-            slopes[..., rows] = found.slopes
+            slopes[..., rows] = fetched(found.slopes)
         if curvatures is not None:
             curvatures[rows] = found.curvatures
         return out
 
     total = columns.workers.sum(of_rows, parts, points.nbytes)
     return total[:, 0], np.ascontiguousarray(total[:, 1:])
+
+
+def losses_at(columns: Columns, loss: Loss, points: Floats) -> Floats:
+    """The losses alone, if they are sums over the rows."""
+
+    def of_rows(rows: slice) -> Floats:
+        return fetched(loss.rows(rows).at(columns.read(rows).times(beside(points, loss.y))).losses)
+
+    return columns.workers.sum(of_rows, columns.parts_for(len(points) * loss.family.n_outputs))
 
 
 def _evaluate_whole(columns: Columns, loss: Loss, points: Floats, slopes: Floats | None) -> tuple[Floats, Floats]:

@@ -17,15 +17,13 @@ from riata.solve.working_set import Planner, admitted
 _LONGEST_STEP = 0.5  # the least ratio of successive λ; a longer way is broken at points that are not reported
 _LONGEST_CONCAVE_STEP = 0.9  # there the way decides which solution is found
 _DEEPEST_WAY = 1e-12
-_FEW_COLUMNS = 64
 _UNSCREENED_BATCH = 50
 
 
 def needs_screening(problem: Problem) -> bool:
     """Whether a working set pays, or the path should hold every column from the start."""
     waiting = int(problem.penalty.selectable.sum()) // problem.sample.family.n_outputs
-    is_narrow = waiting <= _FEW_COLUMNS or waiting <= min(3 * _FEW_COLUMNS, problem.sample.design.n_rows // 20)
-    return problem.sample.moments is None and not is_narrow
+    return problem.sample.moments is None and waiting > problem.sample.design.widest_unscreened
 
 
 class PathFollower:

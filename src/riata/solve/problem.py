@@ -9,6 +9,7 @@ import numpy as np
 
 from riata.arrays import EPSILON, Flags, Floats, Indices, is_everything
 from riata.design import Columns, StackedColumns
+from riata.devices import beside
 from riata.kernels.blocks import Blocks
 from riata.kernels.newton import Rules
 from riata.kernels.penalty import UNIT
@@ -173,11 +174,13 @@ class Subproblem:
                 np.maximum(np.vecdot(products[:, :-1], points) - products[:, -1], 0) / 2, products[:, :-1]
             )
         slopes = np.empty((len(points), *self.sample.family.lanes, self.columns.n_rows)) if keep_slopes else None
-        return Evaluation(*evaluate(self.columns, self.sample.loss, points, self.columns.parts(), slopes), slopes)
+        return Evaluation(
+            *evaluate(self.columns, self.sample.loss_on(self.columns), points, self.columns.parts(), slopes), slopes
+        )
 
     def hessian(self, point: Floats) -> Floats:
-        columns, loss = self.columns, self.sample.loss
-        eta = columns.times(point[None])
+        columns, loss = self.columns, self.sample.loss_on(self.columns)
+        eta = columns.times(beside(point[None], loss.y))
         if loss.family.joins_rows:
             return columns.sandwich(loss.hessian_map(eta[0]))
         if not isinstance(columns, StackedColumns):

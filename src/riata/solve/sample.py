@@ -80,6 +80,16 @@ class Sample:
         loss = self._restrict(self._all_rows)
         return replace(loss, y=loss.y - self.y_shift) if self.y_shift else loss
 
+    def loss_on(self, columns: Columns, loss: Loss | None = None) -> Loss:
+        """`loss`, or the sample's own, on the device if both it and `columns` can be there."""
+        if not (columns.is_on_device and self.family.is_portable):
+            return loss or self.loss
+        return loss.moved(self.design.beside) if loss else self._moved_loss
+
+    @lazy
+    def _moved_loss(self) -> Loss:
+        return self.loss.moved(self.design.beside)
+
     @property
     def plain(self) -> Sample:
         """The sample with one coefficient for each column of X."""

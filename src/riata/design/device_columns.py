@@ -1,0 +1,80 @@
+"""Standardised columns on a device. A product's result lies where its argument did: on the host or the device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Floats, Indices, spans
+from riata.design.columns import Block, Columns
+from riata.devices import beside, fetched, library_of, namespace
+
+_SLAB_ROWS = 4096
+
+
+def inner(left: Any, right: Any) -> Any:
+    """left·right, where the shared side may be millions long.
+
+    A small result would occupy few of a GPU's processors, so each slab of that side gets a product of its own.
+    """
+    xp, (height, depth), width = namespace(right), left.shape, right.shape[1]
+    count = min(depth // _SLAB_ROWS, (1 << 23) // max(height * width, 1))
+    if count < 4:
+        return left @ right
+    end = depth // count * count
+    slabs = xp.permute_dims(xp.reshape(left[:, :end], (height, count, end // count)), (1, 0, 2))
+    product = xp.sum(slabs @ xp.reshape(right[:end, :], (count, end // count, width)), axis=0)
+    return product if end == depth else product + left[:, end:] @ right[end:, :]
+
+
+@dataclass
+class DeviceBlock(Block):
+    """Z without its ones is (values − shift) · factor."""
+
+    values: Any  # float64
+    shift: Any
+    factor: Any
+
+    def times(self, points: Any) -> Any:
+        given = beside(points, self.values)
+        coefs = given[:, 1:] * self.factor
+        products = coefs @ self.values.mT
+        products += (given[:, 0] - coefs @ self.shift)[:, None]
+        return products if library_of(points) else fetched(products)
+
+    def transposed_times(self, residuals: Any) -> Floats:
+        xp, residuals = namespace(self.values), beside(residuals, self.values)
+        sums = xp.sum(residuals, axis=1, keepdims=True)
+        return fetched(xp.concat([sums, (inner(residuals, self.values) - sums * self.shift) * self.factor], axis=1))
+
+    def transposed(self) -> Floats:
+        out = np.ones((1 + self.values.shape[1], self.values.shape[0]))
+        out[1:] = fetched((self.values - self.shift) * self.factor).T
+        return out
+
+    def gram(self, weights: Any, slots: Indices | None = None) -> Floats:
+        xp, weights = namespace(self.values), beside(weights, self.values)
+        centred, slots = self.values - self.shift, np.arange(1 + self.values.shape[1]) if slots is None else slots
+        top = np.append(fetched(xp.sum(weights)), fetched(inner(weights[None, :], centred)[0, :] * self.factor))
+        chosen = beside(slots[slots > 0] - 1, centred)
+        weighted = xp.take(centred, chosen, axis=1) * weights[:, None]
+        products = inner(weighted.mT, centred) * self.factor * xp.take(self.factor, chosen)[:, None]
+        out = np.empty((len(slots), len(top)))
+        out[:, 0], out[slots == 0], out[slots > 0, 1:] = top[slots], top, fetched(products)
+        return out
+
+    def row_gram(self, weights: Floats) -> Floats:
+        centred = self.values - self.shift
+        return fetched((centred * (beside(weights[1:], centred) * self.factor**2)) @ centred.mT) + weights[0]
+
+
+class DeviceColumns(Columns):
+    is_on_device = True
+
+    def parts_for(self, count: int) -> list[slice]:
+        return spans(self.n_rows, self.block_rows * self.width // max(self.width, 8 * count))
+
+    def times(self, points: Any) -> Any:
+        return namespace(points).concat([self.read(rows).times(points) for rows in self.parts()], axis=-1)
