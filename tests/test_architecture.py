@@ -17,7 +17,7 @@ LAYERS = [
     {"results", "estimator"},
     {"fitting", "inference", "training"},
     {"selection", "saving", "report", "scrutiny"},
-    {"evaluation"},
+    {"evaluation", "discovery"},
     {"verbs"},
     {"theory"},
     {"__init__"},

@@ -2,6 +2,7 @@
 
 from riata import theory
 from riata.conversions import Penalty
+from riata.discovery import Debiased, SampleSplit, Stability
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, SeparationError
 from riata.evaluation import Assessment, Comparison, Validation
 from riata.families import Cox, CustomFamily, Huber, Multinomial, NegativeBinomial, Tweedie
@@ -9,7 +10,19 @@ from riata.inference import GLM, Test
 from riata.results import CV, Curve, Model, Path, Stepwise, Table
 from riata.saving import load
 from riata.scrutiny import Certificate, Grouping
-from riata.verbs import compare, fit, fit_cv, fit_glm, fit_path, fit_stepwise, nested_cv, validate
+from riata.verbs import (
+    compare,
+    debias,
+    fit,
+    fit_cv,
+    fit_glm,
+    fit_path,
+    fit_stepwise,
+    nested_cv,
+    sample_split,
+    stability,
+    validate,
+)
 from riata.version import __version__
 
 __all__ = [
@@ -23,6 +36,7 @@ __all__ = [
     "Cox",
     "Curve",
     "CustomFamily",
+    "Debiased",
     "Grouping",
     "Huber",
     "InputError",
@@ -31,7 +45,9 @@ __all__ = [
     "NegativeBinomial",
     "Path",
     "Penalty",
+    "SampleSplit",
     "SeparationError",
+    "Stability",
     "Stepwise",
     "Table",
     "Test",
@@ -39,6 +55,7 @@ __all__ = [
     "Validation",
     "__version__",
     "compare",
+    "debias",
     "fit",
     "fit_cv",
     "fit_glm",
@@ -46,6 +63,8 @@ __all__ = [
     "fit_stepwise",
     "load",
     "nested_cv",
+    "sample_split",
+    "stability",
     "theory",
     "validate",
 ]

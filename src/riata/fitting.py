@@ -15,7 +15,7 @@ from riata.results import Baseline, Model, Path, Rows, Schema
 from riata.solve import Batch, Problem, Sample, Solver, automatic_grid, solve_one
 
 
-def _schema(inputs: Inputs, sample: Sample, aliased: Indices, blend: float) -> Schema:
+def schema_of(inputs: Inputs, sample: Sample, aliased: Indices, blend: float) -> Schema:
     names = tuple(inputs.names[j] for j in sample.whole_columns(aliased).tolist())
     schema = Schema.of(inputs.prepared, sample, inputs.outcomes, inputs.call, names, inputs.recipe(sample, blend))
     if not inputs.is_learnt:
@@ -40,7 +40,7 @@ def model_of(inputs: Inputs, l1_ratio: float, problem: Problem, batch: Batch, al
     (intercept,), index, (values,) = problem.in_user_units(batch)
     coef, schema = (
         np.zeros(len(inputs.names) * sample.family.n_outputs),
-        _schema(inputs, sample, aliased, *inputs.blends),
+        schema_of(inputs, sample, aliased, *inputs.blends),
     )
     coef[index] += values  # adding turns −0 into 0
     facts = bool(batch.converged[0]), float(batch.kkt[0]), float(_explained(batch.losses, sample)[0])
@@ -116,7 +116,7 @@ class PathBuilder:
         coefs = sparse.csr_array(
             (values, indices, starts), shape=(len(places), len(inputs.names) * sample.family.n_outputs)
         )
-        schema, explained = _schema(inputs, sample, solver.aliased, self._blend), _explained(losses, sample)
+        schema, explained = schema_of(inputs, sample, solver.aliased, self._blend), _explained(losses, sample)
         coefs = coefs if (np.diff(places) == 1).all() else coefs[places]
         # Only a ridge part, or a dispersion that the deviance does not give, makes the criteria need the rows.
         needs_rows = l1_ratio < 1 or (sample.family.estimates_dispersion and not sample.family.is_least_squares)

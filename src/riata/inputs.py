@@ -121,6 +121,14 @@ class Inputs:
         )
         return replace(self, scored=scored, layout=layout, matrix=matrix)._learnt(design)._tuned()
 
+    def part(self, uses: Array) -> Inputs:
+        """`trained_on` some rows that have not been checked to allow a fit."""
+        loss = self.scored.loss
+        if not loss.weights @ uses:
+            raise InputError("no row is left")
+        loss.family.check_estimable(loss.reweighted(loss.weights * uses))
+        return self.trained_on(uses)
+
     def _tuned(self) -> Inputs:
         """With the family's settings learnt from these rows, if it leaves any open."""
         if not self.outcomes.loss.family.learnt_settings:

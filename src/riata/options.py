@@ -80,7 +80,7 @@ class Options:
     @classmethod
     def parse(cls, verb: Callable[..., Any], given: Mapping[str, Any]) -> Self:
         for name in given:
-            if name in ("alpha", "alphas") and issubclass(cls, PenaltyOptions):
+            if name in ("alpha", "alphas") and cls is not Options:
                 raise InputError(
                     f"{name} means the mix in glmnet and the strength in scikit-learn, so riata does not take it: "
                     "use lam (or lambdas) for the strength, and l1_ratio for the mix"
@@ -182,6 +182,20 @@ class FoldOptions(PenaltyOptions):
     repeats: int = 1
     time: ArrayLike | None = None
     measure: str | Callable[..., float] = "deviance"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(Options):
+    """penalty_factor, tol, seed
+        As in `fit`. A factor of 0 keeps a covariate in every model.
+    weight_kind : "frequency" or "precision", optional
+        As in `fit_glm`.
+    """
+
+    penalty_factor: PerColumn | None = 1.0
+    weight_kind: str | None = None
+    tol: float = 1e-6
+    seed: int = 0
 
 
 def takes(options: type[Options]) -> Callable[[Verb], Verb]:

@@ -94,6 +94,16 @@ def group_labels(given: object, names: Sequence[str], encoding: Encoding | None)
     return np.unique(labels, return_inverse=True)[1]
 
 
+def positions(given: Any, option: str, names: Sequence[str], groups: Mapping[str, list[int]]) -> Indices:
+    """The columns that one name or position stands for, or a list of them; or all for None."""
+    if given is None:
+        return np.arange(len(names))
+    keys = np.array(given, object).ravel().tolist()
+    if not keys or any(isinstance(key, bool) or not isinstance(key, str | numbers.Integral) for key in keys):
+        raise InputError(f"{option} must list names or positions of columns, not {listing(keys) or 'nothing'}")
+    return np.unique(np.hstack([position for _, position, _ in _entries(dict.fromkeys(keys), option, names, groups)]))
+
+
 def _entries(
     given: Mapping[Any, Any], option: str, names: Sequence[str], groups: Mapping[str, list[int]]
 ) -> Iterator[tuple[Any, int | list[int], Any]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from riata.errors import InputError, listing
 from riata.files import File, replacing
 from riata.inference import GLM, summary
 from riata.results import CV, Model, Path, Schema, Table
-from riata.results.table import escaped
+from riata.results.table import Report, escaped
 from riata.results.text import counted, spread
 from riata.version import __version__
 
@@ -44,12 +44,6 @@ class Origin:
 
 
 def write(result: Model | Path | CV, file: File, origin: Origin | None = None) -> None:
-    page = _page(result, origin).encode("utf-8", "backslashreplace")
-    with replacing(file) as stream:
-        stream.write(page)
-
-
-def _page(result: Model | Path | CV, origin: Origin | None) -> str:
     schema = (result.path if isinstance(result, CV) else result).schema
     title = summary.title(result) if isinstance(result, GLM) else schema.title(result.l1_ratio)
     if isinstance(result, GLM):
@@ -60,13 +54,28 @@ def _page(result: Model | Path | CV, origin: Origin | None) -> str:
         )
     else:
         body = _of_cv(result) if isinstance(result, CV) else _of_path(result)
+    _write(title, schema, body, file, origin)
+
+
+def write_summary(
+    found: Report, schema: Schema, draw: Callable[[Any], object], caption: str, file: File, origin: Origin | None
+) -> None:
+    """For a result that one table and one plot show."""
+    body = [
+        ("Findings", [_bullets([*found.facts, *found.findings]), _figure(draw, caption, 5.4)]),
+        ("Columns", [found.shown._repr_html_()]),
+    ]
+    _write(found.heading, schema, body, file, origin)
+
+
+def _write(title: str, schema: Schema, body: Iterable[Section], file: File, origin: Origin | None) -> None:
     repeat = _paragraph(f"With riata {__version__}, the same data gives the same result:")
     sections = [
         ("Data", [_data(schema, origin)]),
         *body,
         ("To repeat this", [repeat, f"<pre>{escaped(origin.command if origin else schema.call)}</pre>"]),
     ]
-    return (
+    page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -74,6 +83,8 @@ def _page(result: Model | Path | CV, origin: Origin | None) -> str:
         + "".join(f"<section><h2>{heading}</h2>{''.join(parts)}</section>\n" for heading, parts in sections)
         + "</body></html>\n"
     )
+    with replacing(file) as stream:
+        stream.write(page.encode("utf-8", "backslashreplace"))
 
 
 Section = tuple[str, list[str]]
@@ -162,7 +173,8 @@ def _of_model(model: Model, choice: list[str], cautions: Sequence[str] = ()) -> 
     findings += [f"The unpenalised columns {listing(model.aliased)} are aliased, and set to 0."] * bool(model.aliased)
     findings.append(
         "The penalty shrinks the coefficients, and may pick one of several correlated columns for the group. "
-        "Ordinary p-values and intervals would not be valid for them."
+        "Ordinary p-values and intervals would not be valid for them; "
+        "riata's debias, sample_split and stability allow for the selection."
     )
     yield "Diagnoses", [_bullets(findings)]
 

@@ -52,8 +52,6 @@ class Request:
             )
         if clusters is not None and kind in ("HC2", "HC3"):
             raise InputError(f'with clusters, covariance can be "HC0" or "HC1", not {kind!r}')
-        if weight_kind is not None and not (isinstance(weight_kind, str) and weight_kind in ("frequency", "precision")):
-            raise InputError(f'weight_kind must be "frequency" or "precision", not {weight_kind!r}')
         return cls(kind, clusters, weight_kind, checks.flag(firth, "firth"), checks.number(tol, "tol", 1e-30, 0.1))
 
 

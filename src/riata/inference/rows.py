@@ -45,12 +45,23 @@ class Rows:
     @classmethod
     def check(cls, source: Any, n_rows: int, family: Family, given: dict[str, Any], weight_kind: str | None) -> Rows:
         y, weights = checks.array(given["y"], "y"), given["weights"]
-        if isinstance(family, Binomial) and weights is not None and weight_kind != "frequency" and are_proportions(y):
+        if (
+            isinstance(family, Binomial)
+            and weights is not None
+            and str(weight_kind) != "frequency"
+            and are_proportions(y)
+        ):
             trials = checks.non_negative(weights, "weights", n_rows)
             successes = checks.vector(y, "y", n_rows) * trials
             if _are_whole(trials) and np.allclose(successes, successes.round(), rtol=2e-7, atol=1e-9):
                 y, weights = np.column_stack([successes.round(), trials - successes.round()]), None
-        outcomes = Outcomes.check(n_rows, family, given | {"y": y, "weights": weights})
+        return cls.of(source, Outcomes.check(n_rows, family, given | {"y": y, "weights": weights}), weight_kind)
+
+    @classmethod
+    def of(cls, source: Any, outcomes: Outcomes, weight_kind: object) -> Rows:
+        family = outcomes.loss.family
+        if weight_kind is not None and not (isinstance(weight_kind, str) and weight_kind in ("frequency", "precision")):
+            raise InputError(f'weight_kind must be "frequency" or "precision", not {weight_kind!r}')
         if outcomes.weights is not None and weight_kind is None:
             # An amount, or a count that is not whole, is nearly always an average over its weight.
             is_single = (

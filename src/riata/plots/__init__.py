@@ -2,7 +2,7 @@
 
 from riata.plots import theory
 from riata.plots.diagnostic import Diagnostics, diagnostics
-from riata.plots.models import coefficients, criteria, error_curves, path, scores, steps, survival
+from riata.plots.models import coefficients, criteria, error_curves, path, scores, stability, steps, survival
 
 __all__ = [
     "Diagnostics",
@@ -12,6 +12,7 @@ __all__ = [
     "error_curves",
     "path",
     "scores",
+    "stability",
     "steps",
     "survival",
     "theory",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Floats
+from riata.arrays import Flags, Floats
 from riata.plots.style import ACCENT, GUIDE, PALETTE, POINT, as_text, new_axes, shortened
 
 _LABEL_GAP = 0.048  # of the axes' height
@@ -60,6 +60,21 @@ def path(x: Floats, x_name: str | None, effects: Floats, names: Sequence[str], a
             size="small",
             **as_text(name),
         )
+    return axes
+
+
+def stability(shares: Floats, names: Sequence[str], threshold: float, axes: Any) -> Any:
+    """`shares` has a column for each size of selection, from 1."""
+    from matplotlib.ticker import MaxNLocator
+
+    axes = new_axes(axes)
+    axes.set_ylim(0, 1.02)
+    axes.axhline(threshold, color="#333333", ls="--", lw=1.2, label=f"threshold: {threshold:.2g}")
+    shares = np.column_stack([np.zeros(len(shares)), shares])
+    path(np.arange(shares.shape[1], dtype=float), "columns that each resample may select", shares, names, axes)
+    axes.set_ylabel("share of resamples that select the column")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     return axes
 
 
@@ -144,8 +159,16 @@ def steps(values: Floats, se: Floats, chosen: int, name: str, axes: Any) -> Any:
 
 
 def coefficients(
-    names: Sequence[str], values: Floats, limits: Floats | None, x_name: str, axes: Any, *, are_ratios: bool = False
+    names: Sequence[str],
+    values: Floats,
+    limits: Floats | None,
+    x_name: str,
+    axes: Any,
+    *,
+    are_ratios: bool = False,
+    marks: Mapping[str, Flags] | None = None,
 ) -> Any:
+    """`marks` says which points to pick out, under what label. An infinite limit runs to the edge."""
     axes, rows = new_axes(axes, 1.4 + 0.26 * max(len(names), 3)), np.arange(len(names))
     axes.axvline(int(are_ratios), color=GUIDE, lw=0.8)
     if limits is None:
@@ -153,6 +176,12 @@ def coefficients(
     else:
         axes.hlines(rows, *limits.T, color=POINT, lw=1.6)
         axes.plot(values, rows, "o", color=POINT, ms=5)
+        for row in rows[np.isinf(limits).all(axis=1)]:
+            axes.axhline(row, color=POINT, lw=0.8, ls=":")
+    for label, marked in (marks or {}).items():
+        if marked.any():
+            axes.plot(values[marked], rows[marked], "D", color=ACCENT, ms=6, label=label)
+            axes.legend(fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     if are_ratios:
         _ratio_axis(axes)
     if not len(names):

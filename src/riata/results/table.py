@@ -109,6 +109,7 @@ def _cell(column: str, value: float | str) -> str:
 class Report(Summary):
     """Text that also shows as HTML in a notebook, and whose main table converts to a data frame."""
 
+    heading: str
     table: Table
     shown: Table
     facts: Sequence[str]
@@ -130,6 +131,7 @@ class Report(Summary):
         report = cls("\n\n".join(parts if findings else parts[:-1]))
         items = "".join(f"<li>{escaped(finding)}</li>" for finding in findings)
         report.table, report.shown, report.facts, report.findings = full, shown, facts, findings
+        report.heading = title
         report._html = (
             f"<div {_NO_MATHS}><p><strong>{escaped(title)}</strong><br>{'<br>'.join(map(escaped, facts))}</p>"
             + shown._repr_html_()

@@ -59,7 +59,7 @@ def grouping(model: Model, X: object, given: Mapping[str, Any], threshold: float
         own = problem.sample
         sample = own if own.is_centred else Sample(own.design, own.loss, own.names, fit_intercept=True)
         effects = model.coef * sample.deviation
-        clusters = [each[problem.penalty.movable[each]] for each in _clusters(sample, effects, threshold)]
+        clusters = [each[problem.penalty.movable[each]] for each in clusters_around(sample, effects, threshold)]
         # The dummies of one factor mirror each other, which tells nothing.
         encoding, origins = model.schema.layout and model.schema.layout.encoding, np.arange(len(effects))
         for term, span in zip(encoding.terms, encoding.spans, strict=True) if encoding else ():
@@ -86,7 +86,7 @@ def _correlations(sample: Sample, some: Indices, others: Indices) -> Floats:
     return sample.gradients(others, values * sample.loss.weights).clip(-1, 1)
 
 
-def _clusters(sample: Sample, effects: Floats, threshold: float) -> list[Indices]:
+def clusters_around(sample: Sample, effects: Floats, threshold: float) -> list[Indices]:
     """Joins each selected column to all that it is correlated with, a few columns at a time."""
     from scipy.sparse.csgraph import connected_components
 

@@ -1,0 +1,105 @@
+"""The debiased lasso (Zhang and Zhang; van de Geer and others), with Bellec and Zhang's degrees of freedom."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from riata import fitting
+from riata.arrays import Flags, Floats, Indices, spans
+from riata.discovery.evidence import Debiased
+from riata.discovery.nodewise import Span, Whitened, nodewise
+from riata.discovery.noise_level import at_noise_level, noise_of
+from riata.discovery.wald import Wald, expected_loss, wald
+from riata.errors import InputError
+from riata.inputs import Inputs
+from riata.progress import Progress
+from riata.solve import Basis, Likelihood, Problem, Sample, find_rank, solve_one
+
+_ROWS_PER_COLUMN = 2  # from which a regression on all other columns needs no penalty
+_MOST_UNPENALISED = 5000
+_LEAST_DF = 3
+
+
+class _Pilot(NamedTuple):
+    problem: Problem
+    coefs: Floats
+    intercept: float
+
+
+def debias(inputs: Inputs, chosen: Indices, lam: float | None, n_rows: float, progress: Progress) -> Debiased:
+    """`n_rows` is the number of observations."""
+    inputs, sample = inputs.posed(100)
+    problem = inputs.problem(sample, 1.0)
+    if (spare := n_rows - problem.penalty.unpenalised.sum() - sample.fit_intercept) < 2 * _LEAST_DF:
+        raise InputError(
+            f"debias needs at least {2 * _LEAST_DF} more rows than unpenalised coefficients, not {spare:g}"
+        )
+    problem, batch = at_noise_level(problem, n_rows, spare / 2) if lam is None else solve_one(problem, lam)[:2]
+    coefs = np.zeros(len(inputs.names))
+    coefs[batch.columns] = batch.points[0, 1:]
+    pilot, total = _Pilot(problem, coefs, batch.points[0, 0]), inputs.outcomes.total_weight
+    index = np.flatnonzero((inputs.factors < np.inf) & ~sample.inert)
+    is_tall = len(index) <= min(n_rows / _ROWS_PER_COLUMN, sample.n_used - 2, _MOST_UNPENALISED)
+    if is_tall:
+        found, converged = _one_step(sample, pilot, index, n_rows, total), True
+    else:
+        free = inputs.factors == 0
+        found, converged = _by_nodes(sample, pilot, np.intersect1d(chosen, index), free, n_rows, total, progress)
+    estimates, errors = np.full((2, len(coefs)), np.nan)
+    estimates[found.columns], errors[found.columns] = (
+        np.array([found.estimates, found.errors]) / sample.scale[found.columns]
+    )
+    tested = np.isin(np.arange(len(coefs)), chosen) & (inputs.factors < np.inf)
+    estimates[~tested] = errors[~tested] = np.nan
+    lasso = fitting.model_of(inputs, 1.0, problem, batch, chosen[:0])
+    converged &= lasso.converged
+    return Debiased(lasso.schema, converged, tested, estimates, errors, found.df, found.dispersion, lasso, not is_tall)
+
+
+def _one_step(sample: Sample, pilot: _Pilot, index: Indices, n_rows: float, total: float) -> Wald:
+    """A Newton step from the lasso. For least squares that is the ordinary fit."""
+    columns = sample.columns(index)
+    rank = find_rank(sample, columns, np.arange(not sample.fit_intercept, columns.width))
+    likelihood = Likelihood(columns, expected_loss(sample), Basis.of(rank.kept, columns.width))
+    position = likelihood.at(np.append(pilot.intercept, pilot.coefs[index]))
+    if (information := likelihood.inform(position)) is None:
+        raise InputError("the lasso fits some rows so closely that its information is singular; give a larger lam")
+    point = position.point - information.regress(columns, position.slopes)
+    return wald(likelihood, point, information, rank, n_rows, total)
+
+
+def _by_nodes(
+    sample: Sample, pilot: _Pilot, chosen: Indices, free: Flags, n_rows: float, total: float, progress: Progress
+) -> tuple[Wald, bool]:
+    free = free & ~sample.inert
+    selected, loss = np.flatnonzero((pilot.coefs != 0) | free), expected_loss(sample)
+    at = loss.at(sample.columns(selected).times(np.append(pilot.intercept, pilot.coefs[selected])[None]))
+    space = Whitened(sample, at.curvatures)
+    model, residuals = Span(space, selected), -at.slopes[0, space.used] / space.roots
+    if (df := n_rows - model.rank) < _LEAST_DF:
+        raise InputError(
+            f"the lasso has {model.rank:,} coefficients, which leaves no rows to judge the noise; raise lam"
+        )
+    # The residuals also hold the lasso's own errors, so their size is taken from the data for every family.
+    dispersion = total * float(noise_of(at.slopes[0], loss.weights)) ** 2 / float(at.curvatures.sum()) / df
+    regressions = nodewise(space, free, pilot.problem.penalty.selectable)
+    steps, errors = np.full((2, len(chosen)), np.nan)
+    progress.expect(len(chosen))
+
+    def run(span: slice) -> bool:
+        index = chosen[span]
+        scores, converged = regressions.residuals(index)
+        # The other selected columns would take up part of any change in this one, which the step must allow for.
+        rests = model.removed(scores, index)
+        slopes = np.vecdot(rests, space.columns(index)[1:])
+        steps[span] = scores @ residuals / slopes
+        errors[span] = math.sqrt(dispersion / total) * np.linalg.norm(rests, axis=1) / np.abs(slopes)
+        progress.advance(len(index))
+        return converged
+
+    converged = all(sample.workers.map(run, spans(len(chosen), regressions.targets_at_once) if len(chosen) else []))
+    known = np.isfinite(steps + errors)
+    return Wald(chosen[known], (pilot.coefs[chosen] + steps)[known], errors[known], df, dispersion), converged

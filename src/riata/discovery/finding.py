@@ -1,0 +1,73 @@
+"""What the results of `debias`, `sample_split` and `stability` share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from riata import checks, report
+from riata.arrays import Indices
+from riata.files import File
+from riata.results import Schema, Table
+from riata.results.model import BRIEF_ROWS
+from riata.results.table import Report
+from riata.results.text import Frozen, counted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding(Frozen, ABC):
+    """A result with a row for each column."""
+
+    schema: Schema
+    converged: bool
+
+    caption: ClassVar[str]
+
+    @property
+    def feature_names(self) -> Any:
+        return self.schema.feature_names
+
+    @abstractmethod
+    def table(self) -> Table:
+        """A row for each column, in the order of X."""
+
+    @abstractmethod
+    def plot(self, axes: Any = None, *, most: int = 20) -> Any: ...
+
+    @property
+    @abstractmethod
+    def _ranking(self) -> Indices:
+        """The columns that are worth showing, with the strongest first."""
+
+    @abstractmethod
+    def _words(self) -> tuple[str, list[str], str, list[str]]:
+        """The method's name, facts, a note for the table, and findings."""
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """See `Table.to_frame`."""
+        return self.table().to_frame(library)
+
+    def summary(self, rows: int | None = None) -> Report:
+        """The columns by the strength of their evidence, or the first `rows` of them."""
+        (name, facts, note, findings), full, schema = self._words(), self.table(), self.schema
+        order = self._ranking[: None if rows is None else checks.whole_number(rows, "rows", 0)]
+        note += f" {len(full) - len(order):,} of the {len(full):,} columns are not shown." * (len(order) < len(full))
+        columns = {key: values[order] for key, values in full.columns.items()}
+        shown = Table(full.heading, [full.labels[j] for j in order.tolist()], columns, note)
+        title = f"{name}: {schema.family.title}, on {counted(schema.n_rows, 'row')} and {counted(len(full), 'column')}"
+        findings += ["Some fits did NOT converge, so do not rely on these numbers."] * (not self.converged)
+        return Report.of(title, [*schema.notes, *facts], shown, full, findings)
+
+    def report(self, file: File, origin: report.Origin | None = None) -> None:
+        """Writes one self-contained HTML page."""
+        report.write_summary(self.summary(50), self.schema, self.plot, self.caption, file, origin)
+
+    def _names(self, columns: Indices) -> list[str]:
+        return [self.feature_names[j] for j in columns.tolist()]
+
+    def __repr__(self) -> str:
+        return str(self.summary(BRIEF_ROWS))
+
+    def _repr_html_(self) -> str:
+        return self.summary(BRIEF_ROWS)._repr_html_()

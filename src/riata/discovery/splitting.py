@@ -1,0 +1,95 @@
+"""Selects on one half of the rows, and tests on the other."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from riata import fitting
+from riata.arrays import Floats, Indices
+from riata.discovery.evidence import SampleSplit
+from riata.discovery.halves import halves
+from riata.discovery.noise_level import at_noise_level
+from riata.discovery.wald import Wald, expected_loss, wald
+from riata.errors import InputError, SeparationError
+from riata.inference.rows import Rows
+from riata.inputs import Inputs
+from riata.progress import Progress
+from riata.selection import most_at_once
+from riata.solve import TOL, estimate, solve_one
+
+_ROWS_PER_COLUMN = 3
+_EVENTS_PER_COLUMN = 4
+_LEAST_ROWS = 8
+
+
+def split(inputs: Inputs, rows: Rows, count: int, lam: float | None, progress: Progress) -> SampleSplit:
+    sample, free = inputs.sample(None), np.flatnonzero(inputs.factors == 0)
+    if (spare := rows.count - 2 * len(free)) < _LEAST_ROWS:
+        raise InputError(f"splitting needs at least {_LEAST_ROWS + 2 * len(free)} rows here, not {rows.count:g}")
+    most = spare / 2 / _ROWS_PER_COLUMN
+    if inputs.outcomes.classes is not None:  # more columns would often separate the classes
+        share = float(inputs.loss.weights @ inputs.loss.y)
+        events = min(share, 1 - share) * (
+            inputs.outcomes.total_weight if inputs.outcomes.trials is not None else rows.count
+        )
+        most = min(most, max(events / 2 / _EVENTS_PER_COLUMN - len(free), 1))
+    progress.expect(count)
+
+    def run(rng: np.random.Generator) -> tuple[Indices, Wald | None, bool]:
+        first, second = halves(inputs.loss, rows.repeats, rng)
+        selected: Indices = free
+        found, converged = None, True
+        try:
+            selected, converged = _select(inputs, rows, first, lam, most)
+            found = _test(inputs, rows, second, selected := np.union1d(selected, free))
+        except (InputError, SeparationError):
+            pass
+        progress.advance(1)
+        return selected, found, converged
+
+    rngs = np.random.default_rng(inputs.options.seed).spawn(count)
+    outcomes = inputs.design.workers.map(run, rngs, most_at_once(inputs, reads_rows=True))
+    index = np.unique(np.concatenate([selected for selected, _, _ in outcomes]))
+    (estimates, errors), dfs = np.full((2, count, len(index)), np.nan), np.full(count, np.nan)
+    was_selected = np.array([np.isin(index, selected) for selected, _, _ in outcomes])
+    for k, (_, found, _) in enumerate(outcomes):
+        if found is not None:
+            places = np.searchsorted(index, found.columns)
+            estimates[k, places], errors[k, places], dfs[k] = found.estimates, found.errors, found.df
+    schema, converged = fitting.schema_of(inputs, sample, free[:0], 1.0), all(each[2] for each in outcomes)
+    return SampleSplit(schema, converged, inputs.factors < np.inf, index, was_selected, estimates, errors, dfs)
+
+
+def _half(inputs: Inputs, rows: Rows, uses: Floats) -> tuple[Inputs, float]:
+    """The inputs on a half, and its number of observations."""
+    half = inputs.part(uses)
+    return half, replace(
+        rows, outcomes=half.outcomes, repeats=None if rows.repeats is None else rows.repeats * uses
+    ).count
+
+
+def _select(inputs: Inputs, rows: Rows, uses: Floats, lam: float | None, most: float) -> tuple[Indices, bool]:
+    half, n_rows = _half(inputs, rows, uses)
+    problem = half.problem(half.posed(100)[1], 1.0)
+    batch = at_noise_level(problem, n_rows, most)[1] if lam is None else solve_one(problem, lam)[1]
+    return batch.columns[batch.points[0, 1:] != 0], bool(batch.converged[0])
+
+
+def _test(inputs: Inputs, rows: Rows, uses: Floats, selected: Indices) -> Wald | None:
+    """In the user's units."""
+    half, n_rows = _half(inputs, rows, uses)
+    sample = half.sample(None)
+    if len(selected) + sample.fit_intercept >= min(round(n_rows), sample.n_used + (not sample.family.is_least_squares)):
+        return None
+    solution, rank = estimate(sample, sample.columns(selected), np.ones(len(selected), bool), TOL)
+    likelihood = replace(solution.likelihood, loss=expected_loss(sample))
+    if not solution.converged or (information := likelihood.inform(likelihood.at(solution.point))) is None:
+        return None
+    lacks_columns = half.outcomes.classes is None or half.outcomes.trials is not None  # one trial has no other variance
+    found = wald(
+        likelihood, solution.point, information, rank, n_rows, half.outcomes.total_weight, lacks_columns=lacks_columns
+    )
+    scale = sample.scale[found.columns]
+    return found._replace(estimates=found.estimates / scale, errors=found.errors / scale)
