@@ -132,20 +132,21 @@ def best_seconds(call):
     return min(times)
 
 
-def race():
+def race(is_quick):
     (X, y), source = riboflavin(), Path(os.environ["RACE_DATA"]) / "riboflavin.npz"
     ours = best_seconds(lambda: riata.stability(X, y))
     with tempfile.TemporaryDirectory() as folder:
         np.column_stack([y, X]).T.tofile(file := Path(folder) / "data")
         code = GLMNET.format(file=file, size=X.size + len(y), n=len(y), most=riata.stability(X, y).max_columns)
         whole, stopped = map(float, subprocess.check_output([PEERS / "R/bin/Rscript", "-e", code]).split())
-    print(
-        f"stability {ours:.3f} s; glmnet {whole:.2f} s ({whole / ours:.1f}x), with pmax {stopped:.2f} s ({stopped / ours:.1f}x)"
-    )
+    print(f"stability {ours:.3f} s; glmnet {whole:.2f} s ({whole / ours:.1f}x)", end="")
+    print(f", or {stopped:.2f} s with pmax ({stopped / ours:.1f}x)")
     print(f"sample_split {best_seconds(lambda: riata.sample_split(X, y)):.3f} s", flush=True)
-    ours = best_seconds(lambda: riata.debias(X, y))
+    print(f"debias {(ours := best_seconds(lambda: riata.debias(X, y))):.2f} s", flush=True)
+    if is_quick:
+        return
     theirs = float(subprocess.check_output([PEERS / "peers/bin/python", "-c", HIDIMSTAT, source]))
-    print(f"debias {ours:.2f} s; hidimstat {theirs:.1f} s ({theirs / ours:.0f}x)")
+    print(f"hidimstat {theirs:.1f} s ({theirs / ours:.0f}x)")
 
 
 if __name__ == "__main__":
@@ -153,5 +154,6 @@ if __name__ == "__main__":
     parser.add_argument("task", choices=["simulate", "race"])
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--quick", action="store_true", help="race without hidimstat, which takes many minutes")
     given = parser.parse_args()
-    simulate(given.families, given.repeats) if given.task == "simulate" else race()
+    simulate(given.families, given.repeats) if given.task == "simulate" else race(given.quick)

@@ -26,7 +26,7 @@ def parser() -> argparse.ArgumentParser:
     )
     main.add_argument("--version", action="version", version=f"riata {riata.__version__}")
     verbs = main.add_subparsers(dest="verb", required=True, metavar="VERB")
-    for add in _add_fit, _add_glm, _add_compare, _add_predict:
+    for add in _add_fit, _add_glm, _add_infer, _add_compare, _add_predict:
         _add_file_options(add(verbs))
     return main
 
@@ -172,6 +172,36 @@ def _add_glm(verbs: Any) -> Any:
     return verb
 
 
+def _add_infer(verbs: Any) -> Any:
+    verb = _verb(
+        verbs,
+        "infer",
+        "say which columns can be reported, allowing for their selection",
+        "Tests each column with the debiased lasso or by sample splitting, or finds those that\n"
+        "are selected stably. There may be far more columns than rows.",
+        "genes.csv --target response --unpenalised age sex --out tests.csv",
+        "genes.csv --target tumour --method stability --report stability.html",
+    )
+    verb.add_argument("data", type=Path, metavar="DATA", help="any kind of file that fit reads")
+    model = _add_column_options(verb)
+    model.add_argument("--unpenalised", "--unpenalized", **_NAMES, help="columns that are always in the model")
+    model.add_argument("--weight-kind", choices=["frequency", "precision"], help="as for riata glm")
+    method = verb.add_argument_group("method")
+    method.add_argument(
+        "--method", choices=["debias", "split", "stability", "bootstrap"], default="debias", help="default: debias"
+    )
+    method.add_argument("--columns", **_NAMES, help="debias tests only these")
+    method.add_argument("--splits", type=int, metavar="N", help="for split (default: 50)")
+    method.add_argument("--resamples", type=int, metavar="N", help="for stability and bootstrap (default: 100)")
+    method.add_argument(
+        "--false-selections", type=float, metavar="E", help="the most that stability may expect (default: 1)"
+    )
+    method.add_argument("--max-columns", type=int, metavar="Q", help="the size of each resample's selection")
+    method.add_argument("--seed", type=int, default=0, help="seeds the resamples (default: 0)")
+    _add_outputs(verb, "FILE.csv", "write a row for every column")
+    return verb
+
+
 def _add_predict(verbs: Any) -> Any:
     verb = _verb(
         verbs,
@@ -235,15 +265,16 @@ def _add_column_options(verb: Any) -> Any:
     model.add_argument("--power", type=float, help="the tweedie family's, from 1 to 3")
     model.add_argument("--shape", type=float, help="the negative_binomial family's (default: estimated)")
     model.add_argument("--ties", choices=["efron", "breslow"], help="the cox family's (default: efron)")
+    model.add_argument("--device", choices=["cpu", "cuda"], help="cuda multiplies dense data on the GPU")
     model.add_argument("--jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
     return model
 
 
-def _add_outputs(verb: Any) -> Any:
+def _add_outputs(verb: Any, out: str = "MODEL", saved: str = "save the model, for riata predict or riata.load") -> Any:
     outputs = verb.add_argument_group("output")
     outputs.add_argument("--json", action="store_true", help="print JSON in place of text")
     outputs.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with plots and diagnoses")
-    outputs.add_argument("--out", type=Path, metavar="MODEL", help="save the model, for riata predict or riata.load")
+    outputs.add_argument("--out", type=Path, metavar=out, help=saved)
     return outputs
 
 

@@ -1,4 +1,4 @@
-"""`riata fit`, `riata compare` and `riata glm`."""
+"""`riata fit`, `compare`, `glm` and `infer`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,18 @@ import riata
 from riata import report
 from riata.command import formats, reading
 from riata.command.cells import Kind
-from riata.command.output import as_json, describe_comparison, describe_cv, describe_glm, in_command_terms
+from riata.command.output import (
+    as_json,
+    delimited,
+    describe_comparison,
+    describe_cv,
+    describe_finding,
+    describe_glm,
+    in_command_terms,
+    text_suffix,
+)
 from riata.errors import InputError, listing
+from riata.files import replacing
 from riata.names import NumberedNames
 from riata.tables import Labels, Source, table_of
 from riata.tables.formula import Formula
@@ -39,6 +50,13 @@ _SETTINGS: dict[str, Any] = {
     "threshold": riata.Huber,
     "grouped": riata.Multinomial,
 }
+_METHODS: dict[str, tuple[Callable[..., Any], set[str]]] = {
+    "debias": (riata.debias, {"columns"}),
+    "split": (riata.sample_split, {"splits"}),
+    "stability": (riata.stability, {"resamples", "max_columns", "false_selections"}),
+    "bootstrap": (partial(riata.stability, bootstrap=True), {"resamples", "max_columns"}),
+}
+_METHOD_OPTIONS = set().union(*(known for _, known in _METHODS.values()))
 
 
 def fit(options: Namespace) -> str:
@@ -78,6 +96,29 @@ def glm(options: Namespace) -> str:
     return _finish(options, fitted, fitted, note, lambda: describe_glm(fitted))
 
 
+def infer(options: Namespace) -> str:
+    verb, known = _METHODS[options.method]
+    own = {name: value for name in _METHOD_OPTIONS if (value := getattr(options, name)) not in (None, [])}
+    if unused := own.keys() - known:
+        raise InputError(f"--{min(unused).replace('_', '-')} does not go with --method {options.method}")
+    suffix, (X, shared, note) = text_suffix(options.out), _data(options)
+    own |= {"columns": options.columns} if options.columns else {}  # as the header spells them
+    factors = dict.fromkeys(options.unpenalised, 0) or None
+    found = verb(X, **shared, **own, penalty_factor=factors, weight_kind=options.weight_kind, seed=options.seed)
+    if options.out:
+        columns = {name: values.tolist() for name, values in found.table().columns.items()}
+        text = delimited({"term": list(found.feature_names), **columns}, suffix, has_header=True)
+        with replacing(options.out) as stream:
+            stream.write(text.encode("utf-8", "backslashreplace"))
+    if options.report:
+        found.report(options.report, report.Origin(str(options.data), options.command_line))
+    return (
+        as_json(describe_finding(found, options.method), indent=2)
+        if options.json
+        else note + in_command_terms(repr(found))
+    )
+
+
 def _finish(options: Namespace, result: Any, saved: Any, note: str, describe: Callable[[], Any]) -> str:
     if options.out:
         _remembering(options, saved).save(options.out)
@@ -109,7 +150,7 @@ def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
         X, y = _from_array(options)
     else:
         X, y = _from_table(options), _one_or_all(options.target)
-    names = "formula", "link", "weights", "exposure", "offset", "strata", "missing", "drop", "categorical"
+    names = "formula", "link", "weights", "exposure", "offset", "strata", "missing", "drop", "categorical", "device"
     shared = {name: getattr(options, name) for name in names} | {"y": y, "n_jobs": options.jobs}
     name, reason = (options.family, "") if options.family else _implied_family(X, y, options)
     return X, shared | {"family": _with_settings(name, options)}, f"{reason}, so the family is {name}.\n" * bool(reason)
@@ -163,6 +204,7 @@ def _from_table(options: Namespace) -> Any:
         options.categorical = [spelled(name, "categorical") for name in options.categorical]
         if options.formula is None:
             options.unpenalised = [spelled(name, "unpenalised") for name in getattr(options, "unpenalised", [])]
+            options.columns = [spelled(name, "columns") for name in getattr(options, "columns", [])]
             options.group = [[spelled(name, "group") for name in names] for names in getattr(options, "group", [])]
         taken = {*dropped, *kinds, *sheet.index_names}
         free = [name for name in header.names if name and name not in taken]

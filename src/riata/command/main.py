@@ -49,7 +49,7 @@ def _run(options: Namespace) -> str | None:
     if options.verb == "predict":
         predicting.predict(options)
         return None
-    return {"fit": fitting.fit, "compare": fitting.compare, "glm": fitting.glm}[options.verb](options)
+    return getattr(fitting, options.verb)(options)
 
 
 def _require_safe_outputs(options: Namespace) -> None:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
 import math
 import re
+from pathlib import Path
 from typing import Any
 
 import riata
-from riata.errors import with_rows
+from riata.discovery import Finding
+from riata.errors import InputError, with_rows
 from riata.inference import JointGLM
 from riata.results import Schema
 
+_LIKE_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
 _SPELLINGS = (
     (r"\b(drop|categorical)=\[('(?:[^'\\]|\\.)*')\]", r"--\1 \2"),
     (r'\b(family=)"(\w+)"(\s+or\s+)"(\w+)"', r'\1"\2"\3\4'),
@@ -26,6 +32,9 @@ _SPELLINGS = (
     (r"\bfeature_groups names\b", "--group names"),
     (r"\bfeature_groups\b", "--group or --group-terms"),
     (r"\blasso_share\b", "--lasso-share"),
+    (r"\briata\.debias, sample_split and stability\b", "riata infer"),
+    (r'\bdevice="(\w+)"', r"--device \1"),
+    (r"^columns names\b", "--columns names"),
     (r"\bpenalty_factor names\b", "--unpenalised names"),
 )
 
@@ -52,6 +61,29 @@ def as_json(value: Any, indent: int | None = None) -> str:
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
     return json.dumps(finite(value), indent=indent)
+
+
+def text_suffix(out: Path | None) -> str:
+    if (suffix := out.suffix.lower() if out else "") in (".parquet", ".xlsx", ".xls", ".npy", ".gz"):
+        raise InputError(f"the rows are written as text, so --out cannot be a {suffix} file; use .csv or .tsv")
+    return suffix
+
+
+def delimited(columns: dict[str, list[Any]], suffix: str, *, has_header: bool) -> str:
+    out = io.StringIO()
+    # With CRLF as the line end, a cell that holds either of those characters is quoted.
+    writer = csv.writer(out, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\r\n")
+    if has_header:
+        writer.writerow(map(_cell, columns))
+    writer.writerows(zip(*(map(_cell, values) for values in columns.values()), strict=True))
+    return out.getvalue().replace("\r\n", "\n")
+
+
+def _cell(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str):
+        return "'" + value if _LIKE_A_FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value) else value
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _of_schema(schema: Schema) -> dict[str, Any]:
@@ -88,6 +120,16 @@ def describe_comparison(comparison: riata.Comparison) -> dict[str, Any]:
     table, best = comparison.table, comparison.best
     methods = {name: table.row(name) | {"folds": comparison[name].fold_errors.tolist()} for name in table.labels}
     return {"measure": comparison[best].measure, "best": best, "methods": methods, "skipped": dict(comparison.skipped)}
+
+
+def describe_finding(found: Finding, method: str) -> dict[str, Any]:
+    summary = found.summary()
+    figures = {
+        name: getattr(found, name) for name in ("converged", "threshold", "bound", "n_failed") if hasattr(found, name)
+    }
+    columns = {name: values.tolist() for name, values in summary.table.columns.items()}
+    terms = {term: {name: values[j] for name, values in columns.items()} for j, term in enumerate(found.feature_names)}
+    return {"method": method, **_of_schema(found.schema), **figures, "terms": terms, "findings": list(summary.findings)}
 
 
 def describe_glm(glm: riata.GLM) -> dict[str, Any]:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import math
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -18,7 +14,7 @@ import riata
 from riata.arrays import spans
 from riata.command import formats, reading
 from riata.command.cells import ColumnReader, Kind, as_text
-from riata.command.output import as_json, renumbered
+from riata.command.output import as_json, delimited, renumbered, text_suffix
 from riata.errors import InputError
 from riata.files import replacing
 from riata.names import NumberedNames
@@ -27,8 +23,6 @@ from riata.results.text import as_label
 from riata.tables import table_of
 
 _BATCH_CELLS = 1 << 22
-_LIKE_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 Batch = tuple[Any, dict[str, list[Any]]]
 """Rows to predict, and the columns to carry through."""
@@ -41,9 +35,7 @@ def predict(options: Namespace) -> None:
         raise InputError(f"{options.model} holds a whole path; save one of its models, as in path[i].save(...)")
     if options.interval is not None and not isinstance(model, riata.GLM):
         raise InputError("--interval needs a model from riata glm; a penalised one has no valid intervals")
-    suffix = options.out.suffix.lower() if options.out else ""
-    if suffix in (".parquet", ".xlsx", ".xls", ".npy", ".gz"):
-        raise InputError(f"predictions are written as text, so --out cannot be a {suffix} file; use .csv or .tsv")
+    suffix = text_suffix(options.out)
     reading.require_file(options.data)
     options.na = model.schema.missing_spellings if options.na is None else options.na
     options.lower_case |= model.schema.folds_case
@@ -63,7 +55,7 @@ def predict(options: Namespace) -> None:
             text = (
                 _json_lines(carried | found)
                 if options.json
-                else _delimited(carried | found, suffix, has_header=not done)
+                else delimited(carried | found, suffix, has_header=not done)
             )
             stream.write(text.encode("utf-8", "backslashreplace"))
             done += rows.shape[0]
@@ -145,20 +137,3 @@ def _from_matrix(model: riata.Model, options: Namespace) -> Iterator[Batch]:
 
 def _json_lines(columns: dict[str, list[Any]]) -> str:
     return "".join(as_json(dict(zip(columns, row, strict=True))) + "\n" for row in zip(*columns.values(), strict=True))
-
-
-def _delimited(columns: dict[str, list[Any]], suffix: str, *, has_header: bool) -> str:
-    out = io.StringIO()
-    # With CRLF as the line end, a cell that holds either of those characters is quoted.
-    writer = csv.writer(out, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\r\n")
-    if has_header:
-        writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*(map(_cell, values) for values in columns.values()), strict=True))
-    return out.getvalue().replace("\r\n", "\n")
-
-
-def _cell(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str):
-        return "'" + value if _LIKE_A_FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value) else value
-    return None if isinstance(value, float) and math.isnan(value) else value

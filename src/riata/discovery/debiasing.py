@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +17,20 @@ from riata.discovery.wald import Wald, expected_loss, wald
 from riata.errors import InputError
 from riata.inputs import Inputs
 from riata.progress import Progress
-from riata.solve import Basis, Likelihood, Problem, Sample, find_rank, solve_one
+from riata.solve import Basis, Batch, Likelihood, Problem, Sample, find_rank, solve_one
 
 _ROWS_PER_COLUMN = 2  # from which a regression on all other columns needs no penalty
 _MOST_UNPENALISED = 5000
 _LEAST_DF = 3
+_EASINGS, _EASED = 2, 0.1
+_STRONG = 0.5  # the least ratio of a coefficient to its shrinkage
 
 
 class _Pilot(NamedTuple):
     problem: Problem
     coefs: Floats
     intercept: float
+    converged: bool
 
 
 def debias(inputs: Inputs, chosen: Indices, lam: float | None, n_rows: float, progress: Progress) -> Debiased:
@@ -38,9 +42,8 @@ def debias(inputs: Inputs, chosen: Indices, lam: float | None, n_rows: float, pr
             f"debias needs at least {2 * _LEAST_DF} more rows than unpenalised coefficients, not {spare:g}"
         )
     problem, batch = at_noise_level(problem, n_rows, spare / 2) if lam is None else solve_one(problem, lam)[:2]
-    coefs = np.zeros(len(inputs.names))
-    coefs[batch.columns] = batch.points[0, 1:]
-    pilot, total = _Pilot(problem, coefs, batch.points[0, 0]), inputs.outcomes.total_weight
+    pilot, total = _eased(problem, batch), inputs.outcomes.total_weight
+    coefs = pilot.coefs
     index = np.flatnonzero((inputs.factors < np.inf) & ~sample.inert)
     is_tall = len(index) <= min(n_rows / _ROWS_PER_COLUMN, sample.n_used - 2, _MOST_UNPENALISED)
     if is_tall:
@@ -55,8 +58,23 @@ def debias(inputs: Inputs, chosen: Indices, lam: float | None, n_rows: float, pr
     tested = np.isin(np.arange(len(coefs)), chosen) & (inputs.factors < np.inf)
     estimates[~tested] = errors[~tested] = np.nan
     lasso = fitting.model_of(inputs, 1.0, problem, batch, chosen[:0])
-    converged &= lasso.converged
+    converged &= lasso.converged and pilot.converged
     return Debiased(lasso.schema, converged, tested, estimates, errors, found.df, found.dispersion, lasso, not is_tall)
+
+
+def _eased(problem: Problem, batch: Batch) -> _Pilot:
+    """The lasso again, with less penalty on its strong columns.
+
+    The correction is linear. From a logistic fit that is much shrunk, it would go only part of the way.
+    """
+    sample, penalty, lam = problem.sample, problem.penalty, float(batch.lambdas[0])
+    for _ in range(0 if sample.family.has_constant_curvature else _EASINGS):
+        pulls, lasso = np.abs(batch.points[0, 1:]) * sample.curvature, penalty.lasso.copy()
+        lasso[batch.columns[pulls > _STRONG * lam * lasso[batch.columns]]] *= _EASED
+        batch = solve_one(replace(problem, penalty=replace(penalty, lasso=lasso)), lam)[1]
+    coefs = np.zeros(len(problem.units))
+    coefs[batch.columns] = batch.points[0, 1:]
+    return _Pilot(problem, coefs, batch.points[0, 0], bool(batch.converged[0]))
 
 
 def _one_step(sample: Sample, pilot: _Pilot, index: Indices, n_rows: float, total: float) -> Wald:

@@ -14,7 +14,6 @@ from riata.families import Gaussian, Loss
 from riata.kernels import active_set
 from riata.kernels import nodewise as kernels
 from riata.kernels.nodewise import IS_DONE, OWN, SPANNED, TWIN, TWIN_CORRELATION
-from riata.kernels.penalty import LOWER, UPPER
 from riata.penalties import ElasticNet
 from riata.solve import Problem, Sample, Subproblem
 
@@ -100,11 +99,9 @@ class _Pooled:
             -1,
         )
         state = np.zeros((count, room), np.int64), np.zeros((count, room)), np.zeros(count), ledger
-        nodes, terms = kernels.Nodes(targets, targets.copy(), *state), np.zeros((room, 5))
-        terms[:, LOWER], terms[:, UPPER] = -np.inf, np.inf
-        (hessian, factor), vectors = np.empty((2, room, room)), np.zeros((active_set.VECTORS, room))
-        quadratic = active_set.Quadratic(
-            hessian, terms, factor, np.zeros(room + 1, np.int64), vectors, self._workers.stop
+        nodes, quadratic = (
+            kernels.Nodes(targets, targets.copy(), *state),
+            active_set.unbounded(room, self._workers.stop),
         )
         work = np.empty((room + 1, max(room, targets.shape[1])))
         for _ in range(_MOST_ROUNDS):

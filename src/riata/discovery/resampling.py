@@ -18,7 +18,7 @@ from riata.inputs import Inputs
 from riata.progress import Progress
 from riata.scrutiny.clusters import clusters_around
 from riata.selection import most_at_once
-from riata.solve import Problem, Sample, Solver
+from riata.solve import Problem, Sample, opening_of, solve_one
 
 _LOWEST, _USUAL, _HIGHEST = 0.6, 0.75, 0.9  # thresholds
 _ENOUGH_COLUMNS = 10
@@ -111,9 +111,9 @@ def _columns_allowed(plan: Resampling, count: int, most: float) -> int:
 
 def _in_order_of_entry(problem: Problem, candidates: Flags, most: int, lam: float | None) -> tuple[Indices, bool]:
     """The first `most` columns to enter the path; or, at a given λ, its columns. Also whether the fits converged."""
-    solver, lanes = Solver(replace(problem, is_reported=False)), problem.sample.family.n_outputs
+    problem, lanes = replace(problem, is_reported=False), problem.sample.family.n_outputs
     order, converged = dict[int, None](), True
-    for batch in solver.solve((solver.lambda_max or 1.0) * _GRID if lam is None else np.array([lam])):
+    for batch in opening_of(problem, _GRID, most) if lam is None else [solve_one(problem, lam)[1]]:
         columns = batch.columns // lanes
         sizes = np.abs(batch.points[:, 1:]) * np.append(candidates, False)[columns]
         firsts = (sizes > 0).argmax(axis=0)

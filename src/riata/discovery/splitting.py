@@ -16,10 +16,13 @@ from riata.errors import InputError, SeparationError
 from riata.inference.rows import Rows
 from riata.inputs import Inputs
 from riata.progress import Progress
+from riata.scrutiny.clusters import correlations
 from riata.selection import most_at_once
-from riata.solve import TOL, estimate, solve_one
+from riata.solve import TOL, Problem, estimate, solve_one
 
-_ROWS_PER_COLUMN = 3
+_LASSO_SHARE = 0.6
+_NEIGHBOURS, _LEAST_CORRELATION = 4, 0.6
+_ROWS_PER_COLUMN = 2
 _EVENTS_PER_COLUMN = 4
 _LEAST_ROWS = 8
 
@@ -73,8 +76,26 @@ def _half(inputs: Inputs, rows: Rows, uses: Floats) -> tuple[Inputs, float]:
 def _select(inputs: Inputs, rows: Rows, uses: Floats, lam: float | None, most: float) -> tuple[Indices, bool]:
     half, n_rows = _half(inputs, rows, uses)
     problem = half.problem(half.posed(100)[1], 1.0)
-    batch = at_noise_level(problem, n_rows, most)[1] if lam is None else solve_one(problem, lam)[1]
-    return batch.columns[batch.points[0, 1:] != 0], bool(batch.converged[0])
+    batch = (
+        at_noise_level(problem, n_rows, max(_LASSO_SHARE * most, 1))[1] if lam is None else solve_one(problem, lam)[1]
+    )
+    sizes = np.abs(batch.points[0, 1:]) * problem.penalty.selectable[batch.columns]
+    selected = batch.columns[np.argsort(-sizes)[: np.count_nonzero(sizes)]]
+    return _with_neighbours(problem, selected, int(most)), bool(batch.converged[0])
+
+
+def _with_neighbours(problem: Problem, selected: Indices, most: int) -> Indices:
+    """The lasso may take a column for a correlated one. Tested alone, it would be credited with that one's effect."""
+    if not 0 < len(selected) < most:
+        return selected
+    sizes = np.abs(correlations(problem.sample, selected, np.arange(len(problem.units)))) * problem.penalty.selectable
+    sizes[np.arange(len(selected)), selected] = 0
+    nearest = []
+    for _ in range(_NEIGHBOURS):
+        best = sizes.argmax(axis=1)
+        nearest.append(best[sizes[np.arange(len(selected)), best] >= _LEAST_CORRELATION])
+        sizes[np.arange(len(selected)), best] = 0
+    return np.array(list(dict.fromkeys(np.concatenate([selected, *nearest]).tolist()))[:most])
 
 
 def _test(inputs: Inputs, rows: Rows, uses: Floats, selected: Indices) -> Wald | None:

@@ -33,6 +33,13 @@ class Quadratic(NamedTuple):
     stop: Array
 
 
+def unbounded(room: int, stop: Array) -> Quadratic:
+    """An empty one, for up to `room` coefficients without bounds."""
+    (hessian, factor), terms = np.empty((2, room, room)), np.zeros((room, 5))
+    terms[:, LOWER], terms[:, UPPER] = -np.inf, np.inf
+    return Quadratic(hessian, terms, factor, np.zeros(room + 1, np.int64), np.zeros((VECTORS, room)), stop)
+
+
 @helper
 def _side(terms: Floats, j: int, x: float) -> float:
     """The sign of a coefficient that can move both ways, and 0 for one at a kink or a bound."""

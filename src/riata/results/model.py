@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 BRIEF_ROWS = 20
 _MOST_CURVES = 10
+NO_P_VALUES = "P-values would have to allow for the selection: see riata.debias, sample_split and stability."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -189,8 +190,9 @@ class Model(Frozen, Described, Stored):
         status = "converged" if self.converged else "NOT CONVERGED"
         facts = f"deviance explained {self.deviance_ratio:.1%}, {status} (kkt {self.kkt:.0e})"
         facts = f"lambda {self.lam:.4g}, " * (not self.schema.recipe.is_stepwise) + facts
+        lines = [self.schema.title(self.l1_ratio), *self.schema.notes, facts, "", self.coefficient_table(rows)]
         return Summary(
-            "\n".join([self.schema.title(self.l1_ratio), *self.schema.notes, facts, "", self.coefficient_table(rows)])
+            "\n".join(lines + [NO_P_VALUES] * (rows is None and (self.lam > 0 or self.schema.recipe.is_stepwise)))
         )
 
     def coefficient_table(self, rows: int | None = None) -> str:

@@ -67,7 +67,7 @@ def grouping(model: Model, X: object, given: Mapping[str, Any], threshold: float
         clusters = [each for each in clusters if len(np.unique(origins[each])) > 1]
         names = tuple(tuple(model.feature_names[j] for j in members.tolist()) for members in clusters)
         members = np.concatenate([np.empty(0, np.intp), *clusters])
-        with_first = [_correlations(sample, each[:1], each)[0] for each in clusters]
+        with_first = [correlations(sample, each[:1], each)[0] for each in clusters]
         columns = {
             "cluster": np.repeat(np.arange(len(clusters)), list(map(len, clusters))),
             "coefficient": model.coef[members],
@@ -81,7 +81,7 @@ def grouping(model: Model, X: object, given: Mapping[str, Any], threshold: float
     return training.on_rows(training.rows_of(model.schema, X, given), model, job)
 
 
-def _correlations(sample: Sample, some: Indices, others: Indices) -> Floats:
+def correlations(sample: Sample, some: Indices, others: Indices) -> Floats:
     values = sample.columns(some, once=True).all_rows().transposed()[1:]
     return sample.gradients(others, values * sample.loss.weights).clip(-1, 1)
 
@@ -93,7 +93,7 @@ def clusters_around(sample: Sample, effects: Floats, threshold: float) -> list[I
     count, selected = len(effects), effects.nonzero()[0]
     labels = everything = np.arange(count)
     for span in spans(len(selected), _ENTRIES_AT_ONCE // max(count, sample.design.n_rows)) if len(selected) else ():
-        rows, others = (np.abs(_correlations(sample, selected[span], everything)) >= threshold - 1e-12).nonzero()
+        rows, others = (np.abs(correlations(sample, selected[span], everything)) >= threshold - 1e-12).nonzero()
         links = sparse.coo_array(
             (np.ones(len(rows), bool), (labels[selected[span][rows]], labels[others])), (count,) * 2
         )
@@ -110,7 +110,7 @@ def _pairs(model: Model, problem: Problem, sample: Sample, clusters: list[Indice
     for cluster in clusters:
         if len(chosen := cluster[effects[cluster] != 0][:_MOST_PAIRED]) > 1:
             i, j = np.triu_indices(len(chosen), 1)
-            found.append(np.array([chosen[i], chosen[j], _correlations(sample, chosen, chosen)[i, j]]))
+            found.append(np.array([chosen[i], chosen[j], correlations(sample, chosen, chosen)[i, j]]))
     *places, correlation = np.hstack(found)
     left, right = np.array(places, np.intp)
     columns = {

@@ -8,6 +8,7 @@ from riata.solve.information import Basis, Information, factorise
 from riata.solve.joint import JointFit, fit_jointly
 from riata.solve.likelihood import Likelihood, Position, evaluate, losses_at
 from riata.solve.maximum_likelihood import Rank, estimate, find_rank
+from riata.solve.opening import opening_of
 from riata.solve.pilot import with_learnt_settings
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.refit import Refitter
@@ -47,6 +48,7 @@ __all__ = [
     "losses_at",
     "minimise",
     "open_sides",
+    "opening_of",
     "sample_of",
     "solve_one",
     "with_learnt_settings",
