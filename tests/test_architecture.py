@@ -8,7 +8,7 @@ import riata
 SOURCE = Path(riata.__file__).parent
 LAYERS = [
     {"arrays", "errors", "lazy", "progress", "version"},
-    {"devices"},
+    {"devices", "mapped"},
     {"checks", "names", "workers", "kernels", "plots", "files"},
     {"conversions", "design", "families", "penalties", "tables"},
     {"solve", "options", "outcomes", "recipe", "z_scores"},

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -64,3 +65,12 @@ class ColumnList:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.arrays[0]), len(self.arrays)
+
+    def as_one(self) -> Array | None:
+        """Evenly spaced columns of one array are that array."""
+        first, spacings = self.arrays[0], set(np.diff([array.ctypes.data for array in self.arrays]).tolist())
+        if len(spacings) != 1 or first.base is None:
+            return None
+        if any(a.base is not first.base or (a.dtype, a.strides) != (first.dtype, first.strides) for a in self.arrays):
+            return None
+        return as_strided(first, self.shape, (first.strides[0], spacings.pop()), writeable=False)

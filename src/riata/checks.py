@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from typing import Any
 
 import numpy as np
@@ -119,6 +120,15 @@ def whole_number(value: Any, name: str, low: int, high: float = math.inf) -> int
         span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
         raise InputError(f"{name} must be a whole number {span}, not {value!r}")
     return int(value)
+
+
+def size(value: object, name: str) -> int:
+    """In bytes, from a number of them or from text such as "1.5 GB"."""
+    if found := isinstance(value, str) and re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", value.lower()):
+        value = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    if not isinstance(value, numbers.Real) or not 1e6 <= float(value) < math.inf:
+        raise InputError(f'{name} must be at least a megabyte, as a number of bytes or like "2GB", not {value!r}')
+    return int(float(value))
 
 
 def flag(value: object, name: str) -> bool:

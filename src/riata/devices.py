@@ -13,6 +13,8 @@ import numpy as np
 from riata.arrays import Array
 from riata.errors import InputError
 
+_PINNED_BYTES = range(1 << 20, 1 << 26)  # such host memory is filled several times as fast, but is never given back
+
 
 class _CuPy:
     def holds(self, array: Any) -> bool:
@@ -24,6 +26,8 @@ class _CuPy:
         return array
 
     def fetch(self, array: Any) -> Array:
+        if array.nbytes in _PINNED_BYTES and array.flags.c_contiguous:
+            return array.get(out=importlib.import_module("cupyx").empty_pinned(array.shape, array.dtype))
         return array.get(order="A")
 
     def empty(self) -> Any:
@@ -43,8 +47,10 @@ class _Torch:
         return array.detach()
 
     def fetch(self, array: Any) -> Array:
-        array = array.detach().cpu()
-        return (array.float() if str(array.dtype) == "torch.bfloat16" else array).numpy()
+        array = array.detach().float() if str(array.dtype) == "torch.bfloat16" else array.detach()
+        if array.nbytes in _PINNED_BYTES and array.is_cuda:
+            return array.new_empty(array.shape, device="cpu", pin_memory=True).copy_(array).numpy()
+        return array.cpu().numpy()
 
     def empty(self) -> Any:
         return importlib.import_module("torch").empty(1, device="cuda")
@@ -55,6 +61,7 @@ class _Torch:
 
 
 LIBRARIES: dict[str, Any] = {"cupy": _CuPy(), "torch": _Torch()}
+_NAMESPACES: dict[type, Any] = {}
 
 
 def library_of(value: object) -> Any:
@@ -69,9 +76,9 @@ def namespace(array: object) -> Any:
     """The array API's functions for `array`."""
     if isinstance(array, np.ndarray | np.generic | float) or not library_of(array):
         return np
-    from array_api_compat import array_namespace
-
-    return array_namespace(array)
+    if (found := _NAMESPACES.get(type(array))) is None:
+        found = _NAMESPACES[type(array)] = importlib.import_module("array_api_compat").array_namespace(array)
+    return found
 
 
 def fetched(array: Any) -> Any:
@@ -80,18 +87,23 @@ def fetched(array: Any) -> Any:
 
 
 def beside(values: Any, other: Any) -> Any:
-    """A number or an array, on the device that `other` is on."""
+    """An array, on the device that `other` is on."""
     if (xp := namespace(other)) is np or library_of(values):
         return values
     return xp.asarray(np.require(values, requirements=["C", "W"]), device=other.device)
 
 
+def number_beside(value: float, other: Any) -> Any:
+    """It is made there, since sending it would wait for the device."""
+    return value if (xp := namespace(other)) is np else xp.full((), value, dtype=other.dtype, device=other.device)
+
+
 def at_least(values: Any, floor: float) -> Any:
-    return namespace(values).maximum(values, beside(float(floor), values))
+    return namespace(values).maximum(values, number_beside(float(floor), values))
 
 
 def at_most(values: Any, ceiling: float) -> Any:
-    return namespace(values).minimum(values, beside(float(ceiling), values))
+    return namespace(values).minimum(values, number_beside(float(ceiling), values))
 
 
 def find_gpu() -> Any:

@@ -55,6 +55,8 @@ class Options:
     n_jobs : int, optional
         The number of threads, for folds, kernels and BLAS together. None or -1 uses all cores. Results do not depend
         on it.
+    memory : int or str, optional
+        For data on disk: the bytes, or a size like "2GB", to use beside the working sets and each row's values.
     device : "cpu" or "cuda", optional
         Where the products with X are formed. By default that is where X is.
     progress : bool, optional
@@ -74,8 +76,13 @@ class Options:
     fit_intercept: bool = True
     feature_names: Sequence[str] | None = None
     n_jobs: int | None = None
+    memory: int | str | None = None
     device: str | None = None
     progress: bool | None = None
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return None if self.memory is None else checks.size(self.memory, "memory")
 
     @classmethod
     def parse(cls, verb: Callable[..., Any], given: Mapping[str, Any]) -> Self:

@@ -43,7 +43,8 @@ class Prepared:
         """`given` holds y, and the verb's own options that have a value for each row."""
         given = {**given, **{role: getattr(options, role) for role in ROLES}}
         tables.require_aligned({"X": X, **given})
-        if isinstance(X, str) or (isinstance(given["y"], str) and " ~ " in given["y"]):
+        X = tables.opened(X, options.memory_bytes)
+        if isinstance(given["y"], str) and " ~ " in given["y"]:
             raise InputError('the data comes first, and a formula goes by name: (table, formula="y ~ a + b")')
         if not (isinstance(options.missing, str) and options.missing in tables.POLICIES):
             raise InputError(f"missing must be one of {listing(tables.POLICIES)}, not {options.missing!r}")
@@ -60,13 +61,13 @@ class Prepared:
             X = tables.table_of(checks.array(X, "X"), column_names(options.feature_names, as_design(X).n_columns))
         elif options.feature_names is not None:
             raise InputError("a table has its own names, so it takes no feature_names")
-        source = Source(X)
-        if _is_own_column(given["y"], X, source):
+        source = tables.source_of(X)
+        if source is not X and _is_own_column(given["y"], X, source):
             drop.append(given["y"].name)
         reading = Reading(
             options.formula, options.missing, drop, categorical, options.fit_intercept, most_columns, is_free
         )
-        team = Workers(thread_count(options.n_jobs))
+        team = Workers(thread_count(options.n_jobs), options.memory_bytes)
         bound = team.run(partial(tables.bind, source, given, reading, team), long=False)
         return cls(bound.matrix, bound.per_row, options, bound)
 
@@ -87,7 +88,12 @@ class Prepared:
         try:
             with counting_rows(self.bound and self.bound.kept):
                 return run_on(
-                    self.matrix, self.options.n_jobs, job, may_be_empty=may_be_empty, device=self.options.device
+                    self.matrix,
+                    self.options.n_jobs,
+                    job,
+                    may_be_empty=may_be_empty,
+                    device=self.options.device,
+                    memory=self.options.memory_bytes,
                 )
         except InputError as error:
             if self.bound:
@@ -115,10 +121,16 @@ def _names(value: Any, option: str) -> list[str]:
 
 
 def run_on(
-    X: object, n_jobs: object, job: Callable[[Design], Result], *, may_be_empty: bool = False, device: str | None = None
+    X: object,
+    n_jobs: object,
+    job: Callable[[Design], Result],
+    *,
+    may_be_empty: bool = False,
+    device: str | None = None,
+    memory: int | None = None,
 ) -> Result:
     """Runs `job` on X with threads of its own."""
-    team = Workers(thread_count(n_jobs))
+    team = Workers(thread_count(n_jobs), memory)
     with devices.explaining_memory():
         if device == "cuda":
             X = (movers := Workers(team.count)).run(partial(on_gpu, X, movers), long=False)

@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 
 def rows_of(schema: Schema, X: object, given: Mapping[str, Any]) -> Rows:
     """Reads rows as the fit read its own. `given` holds y and the `outcomes.ROLES`."""
-    tables.require_aligned({"X": X, **given})
+    tables.require_aligned({"X": (X := tables.opened(X)), **given})
     kept, recipe = None, schema.recipe
     with np.errstate(all="ignore"):
         if (reading := schema.reading(X)) is not None:

@@ -33,8 +33,8 @@ class Cancelled(BaseException):
 class Workers:
     """The threads of one call. `map` may be nested: idle threads join whichever level has work left."""
 
-    def __init__(self, count: int = 1) -> None:
-        self.count = count
+    def __init__(self, count: int = 1, memory: int | None = None) -> None:
+        self.count, self.memory = count, memory  # the bytes that the user allows, if any were given
         self.stop = np.zeros(1, np.uint8)  # an array, so that kernels can watch it too
         self._lock = threading.Lock()
         self._pool: futures.ThreadPoolExecutor | None = None  # small jobs never need one
@@ -45,6 +45,21 @@ class Workers:
         single = Workers()
         single.stop = self.stop
         return single
+
+    @contextmanager
+    def joining(self) -> Iterator[None]:
+        """Makes a thread from elsewhere one of these, once another has made room."""
+        with self._idle, np.errstate(all="ignore"):
+            yield
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        """Makes room while this thread waits."""
+        self._idle.release()
+        try:
+            yield
+        finally:
+            self._idle.acquire()
 
     def _submit(self, task: Callable[[], None]) -> futures.Future[None]:
         with self._lock:

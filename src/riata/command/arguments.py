@@ -15,7 +15,7 @@ from riata.penalties import CONCAVITIES
 from riata.selection.measures import MEASURES
 from riata.tables import POLICIES
 
-_TABLES = "a CSV, TSV, Parquet or xlsx file"
+_TABLES = "a CSV, TSV, Parquet or xlsx file, or a Parquet folder"
 _IMPLIED = "default: poisson with an exposure, binomial or multinomial for a target of labels, else gaussian"
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
@@ -265,6 +265,7 @@ def _add_column_options(verb: Any) -> Any:
     model.add_argument("--power", type=float, help="the tweedie family's, from 1 to 3")
     model.add_argument("--shape", type=float, help="the negative_binomial family's (default: estimated)")
     model.add_argument("--ties", choices=["efron", "breslow"], help="the cox family's (default: efron)")
+    model.add_argument("--memory", metavar="SIZE", help="such as 2GB, for a large .npy or Parquet file")
     model.add_argument("--device", choices=["cpu", "cuda"], help="cuda multiplies dense data on the GPU")
     model.add_argument("--jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
     return model

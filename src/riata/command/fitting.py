@@ -14,7 +14,7 @@ import numpy as np
 import pandas
 
 import riata
-from riata import report
+from riata import checks, report
 from riata.command import formats, reading
 from riata.command.cells import Kind
 from riata.command.output import (
@@ -29,8 +29,9 @@ from riata.command.output import (
 )
 from riata.errors import InputError, listing
 from riata.files import replacing
+from riata.mapped import read_array
 from riata.names import NumberedNames
-from riata.tables import Labels, Source, table_of
+from riata.tables import Labels, Source, is_table, parquet, source_of, table_of
 from riata.tables.formula import Formula
 from riata.workers import Workers
 
@@ -150,7 +151,19 @@ def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
         X, y = _from_array(options)
     else:
         X, y = _from_table(options), _one_or_all(options.target)
-    names = "formula", "link", "weights", "exposure", "offset", "strata", "missing", "drop", "categorical", "device"
+    names = (
+        "formula",
+        "link",
+        "weights",
+        "exposure",
+        "offset",
+        "strata",
+        "missing",
+        "drop",
+        "categorical",
+        "device",
+        "memory",
+    )
     shared = {name: getattr(options, name) for name in names} | {"y": y, "n_jobs": options.jobs}
     name, reason = (options.family, "") if options.family else _implied_family(X, y, options)
     return X, shared | {"family": _with_settings(name, options)}, f"{reason}, so the family is {name}.\n" * bool(reason)
@@ -171,12 +184,13 @@ def _one_or_all(names: list[str] | None) -> Any:
 
 
 def _from_array(options: Namespace) -> tuple[Any, Any]:
-    X, targets = reading.read_array(options.data), options.target
+    X, targets = read_array(options.data), options.target
     if X.ndim != 2:
         raise InputError(f"{options.data} must have rows and columns, but its shape is {X.shape}")
     names = NumberedNames(X.shape[1])
     if targets and len(targets) == 1 and targets[0].lower().endswith(".npy"):
-        return table_of(X, names), reading.read_array(Path(targets[0]))
+        is_plain = options.formula is None and not any(getattr(options, role, None) for role in _ROLES)
+        return X if is_plain else table_of(X, names), read_array(Path(targets[0]))
     named = targets and [
         names[int(y)] if re.fullmatch(r"-?\d+", y) and -len(names) <= int(y) < len(names) else y for y in targets
     ]
@@ -217,11 +231,23 @@ def _from_table(options: Namespace) -> Any:
         options.categorical = [name for name in wanted if header.names[wanted[name][0]] in options.categorical]
         wanted |= {name: (wanted[name][0], "labels") for name in options.categorical}
         unnamed = [j for j, name in enumerate(header.names) if not name and "" not in dropped and not options.formula]
+        if not unnamed and (source := _too_large(options, wanted)):
+            return source
         table = reading.read_table(sheet, wanted | {f"\0{j}": (j, "labels") for j in unnamed}, options)
     for j in unnamed:
         if table.pop(f"\0{j}").notna().any():
             raise InputError(f"column {j + 1} has no name; if it numbers the rows, leave it out with --drop ''")
     return table
+
+
+def _too_large(options: Namespace, wanted: dict[str, tuple[int, Kind]]) -> Source | None:
+    """Parquet data that the library must read from the disk itself."""
+    if not parquet.is_parquet(options.data):
+        return None
+    memory = None if options.memory is None else checks.size(options.memory, "--memory")
+    source = parquet.ParquetSource(options.data, memory, {name: place for name, (place, _) in wanted.items()})
+    respells = options.na is not None or options.lower_case or options.skip_after
+    return None if respells or source.fits_in_memory(len(wanted)) else source
 
 
 def _predictors(options: Namespace, header: reading.Header, free: list[str]) -> list[str]:
@@ -245,17 +271,17 @@ def _implied_family(X: Any, y: Any, options: Namespace) -> tuple[str, str]:
     if options.strata:
         return "cox", "There are strata"
     name, values, count = "The target", y, len(y) if isinstance(y, list) else np.shape(y)[1] if np.ndim(y) == 2 else 1
-    if options.formula is not None and isinstance(X, pandas.DataFrame):
-        responses = Formula.parse(options.formula, X.columns.tolist()).responses
+    if options.formula is not None and is_table(X):
+        responses = Formula.parse(options.formula, source_of(X).names).responses
         for response in responses[-1:]:
             with np.errstate(all="ignore"):
-                values = response.evaluate(Source(X).read(response.variables, (), (), Workers()), {})
+                values = response.evaluate(source_of(X).read(response.variables, (), (), Workers()), {})
             name, values = repr(response.text), getattr(values, "labels", values)
         # A last column of 0 and 1 could as well mark events.
         if (count := len(responses)) == 2 and options.verb == "glm" and not np.isin(values, (0, 1)).all():
             return "binomial", "The response is successes and failures"
     elif isinstance(y, str) and y in X:
-        name, values = repr(y), X[y]
+        name, values = repr(y), X.read([y], (), (), Workers()).columns[y] if isinstance(X, Source) else X[y]
     if count > 1:
         raise InputError(
             "the response has several columns, so give --family: binomial for successes and failures, cox for times "

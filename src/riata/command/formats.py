@@ -19,6 +19,7 @@ import pyarrow.compute
 import pyarrow.csv
 
 from riata.errors import InputError, listing
+from riata.tables import parquet
 from riata.tables.source import index_columns
 
 _NUMBER = re.compile(r" *-?[\d.,]*\d(e[-+]?\d+)?")
@@ -58,7 +59,7 @@ def opened(file: Path, options: Namespace) -> Iterator[Sheet]:
     suffix = file.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{file} is not a kind of table that riata reads; save it as CSV, Parquet or xlsx")
-    read = _parquet if suffix in (".parquet", ".pq") else _workbook if suffix in (".xlsx", ".xlsm") else _delimited
+    read = _parquet if parquet.is_parquet(file) else _workbook if suffix in (".xlsx", ".xlsm") else _delimited
     try:
         sheet = read(file, options)
         yield sheet._replace(
@@ -159,12 +160,12 @@ def _on_ragged(row: Any, width: int) -> str:
 
 
 def _parquet(file: Path, options: Namespace) -> Sheet:
-    from pyarrow import parquet
-
-    opened_file = parquet.ParquetFile(file)
-    header = opened_file.schema_arrow.names
-    batches = opened_file.iter_batches(max(_BATCH_CELLS // max(len(header), 1), 1024))
-    return Sheet(header, (batch.columns for batch in batches), True, index_columns(opened_file.schema_arrow))
+    dataset = parquet.dataset_of(file)
+    header = dataset.schema.names
+    batches = dataset.to_batches(
+        batch_size=max(_BATCH_CELLS // max(len(header), 1), 1024), batch_readahead=1, fragment_readahead=1
+    )
+    return Sheet(header, (batch.columns for batch in batches), True, index_columns(dataset.schema))
 
 
 def _workbook(file: Path, options: Namespace) -> Sheet:

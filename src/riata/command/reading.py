@@ -24,20 +24,12 @@ SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 
 
 def require_file(file: Path) -> None:
-    if not file.is_file():
+    if not (file.is_file() or file.is_dir()):
         raise InputError(f"{file} is not a file")
 
 
 def is_matrix(file: Path) -> bool:
     return file.suffix.lower() in (".npy", *SVMLIGHT)
-
-
-def read_array(file: Path) -> Any:
-    require_file(file)
-    try:
-        return np.lib.format.open_memmap(file, "r")
-    except Exception as problem:  # a damaged header is parsed as Python, with all the errors that allows
-        raise InputError(f"{file} cannot be read as a .npy file of numbers: {problem}") from None
 
 
 def read_svmlight(file: Path) -> tuple[Any, Any]:

@@ -8,17 +8,28 @@ from scipy.sparse import issparse
 from riata import checks, devices
 from riata.arrays import ColumnList
 from riata.design import scattered
-from riata.design.base import Design, Scan
+from riata.design.base import FIT_BYTES, Design, Scan
 from riata.design.columns import Block, Columns
-from riata.design.dense import DenseDesign
 from riata.design.device import DeviceDesign, uploaded
+from riata.design.disk import dense_design
 from riata.design.moments import Moments
 from riata.design.sparse import SparseDesign
 from riata.design.stacked import StackedColumns
 from riata.errors import InputError
 from riata.workers import Workers
 
-__all__ = ["MOST_COLUMNS", "Block", "Columns", "Design", "Moments", "Scan", "StackedColumns", "as_design", "on_gpu"]
+__all__ = [
+    "FIT_BYTES",
+    "MOST_COLUMNS",
+    "Block",
+    "Columns",
+    "Design",
+    "Moments",
+    "Scan",
+    "StackedColumns",
+    "as_design",
+    "on_gpu",
+]
 
 MOST_ROWS = 2**31 - 1
 MOST_COLUMNS = 100_000_000
@@ -47,7 +58,7 @@ def as_design(X: Any, workers: Workers | None = None, *, may_be_empty: bool = Fa
         return DeviceDesign(X, workers or Workers())
     matrix = X if issparse(X) else checks.array(X, "X")
     _check_shape(matrix.shape, may_be_empty)
-    storage = SparseDesign if issparse(X) else DenseDesign
+    storage = SparseDesign if issparse(X) else dense_design
     return storage(checks.real(matrix, "X"), workers or Workers())
 
 

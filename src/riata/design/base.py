@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from riata.lazy import lazy
 from riata.workers import Workers
 
 _FEW_COLUMNS = 64
+FIT_BYTES = 96 << 20  # about what a running fit holds of large data
 
 
 class Scan(NamedTuple):
@@ -29,6 +30,8 @@ class Scan(NamedTuple):
 
 class Design(ABC):
     is_sparse: ClassVar[bool]
+    has_dear_scans: ClassVar[bool] = False
+    """Whether a pass costs so much that a larger working set is worth any that it saves."""
     most_fits: ClassVar[float] = math.inf
     """How many may run at once, if that is limited by anything but the host's memory."""
 
@@ -41,6 +44,26 @@ class Design(ABC):
     def widest_unscreened(self) -> int:
         """Up to this many columns, a path is quicker with all of them than with a working set."""
         return max(_FEW_COLUMNS, min(3 * _FEW_COLUMNS, self.n_rows // 20))
+
+    @property
+    def spare_bytes(self) -> int:
+        """The memory for all running fits."""
+        return self.workers.memory or (int(0.42 * self.nbytes) if self.nbytes > 7 * FIT_BYTES else 1 << 30)
+
+    def working_bytes(self, width: int) -> int:
+        """What a fit holds for a working set of up to `width` columns."""
+        return max(min(FIT_BYTES, self.nbytes), 0 if self.is_sparse else self._square_bytes(width))
+
+    def _square_bytes(self, width: int) -> int:
+        return 30 * min(self.n_rows, self.n_columns, width) ** 2
+
+    def together(self, tasks: Sequence[Callable[[], Any]], most: int) -> list[Any]:
+        """The results of some fits, of which `most` may run at once."""
+        return self.workers.map(lambda task: task(), tasks, most)
+
+    def row_bands(self) -> Iterator[tuple[slice, Design]]:
+        """Runs of rows that are cheap to read again and again, for as long as each is in hand."""
+        yield slice(0, self.n_rows), self
 
     def beside(self, values: Any) -> Any:
         """An array where the products of X are formed."""

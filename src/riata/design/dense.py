@@ -63,12 +63,17 @@ class _AllColumns(Columns):
         return self.bordered_gram(weights, weights)[:-1, :-1] if slots is None else super().gram(weights, slots)
 
 
+def is_readable(X: Array) -> bool:
+    """By Numba."""
+    return X.dtype != np.float16 and X.dtype.itemsize <= 8 and X.dtype.isnative and X.flags.aligned
+
+
 class DenseDesign(Design):
     is_sparse = False
 
     def __init__(self, X: Array, workers: Workers) -> None:
-        if X.dtype == np.float16 or X.dtype.itemsize > 8 or not X.dtype.isnative or not X.flags.aligned:
-            with np.errstate(over="ignore"):  # Numba cannot read these
+        if not is_readable(X):
+            with np.errstate(over="ignore"):
                 X = X.astype(np.float32 if X.dtype == np.float16 else float)
         super().__init__(X.shape, X.nbytes, workers)
         self._X = read_only(X)

@@ -23,6 +23,7 @@ from riata.workers import Workers
 _MOST_FITS = 12
 _PARTS_PER_FIT = 4  # a block, and what its products hold at once
 _LARGEST_PART = 1 << 28  # entries
+_ROW_ENTRIES = 48
 _UPLOAD_BYTES = 64 << 20
 _MOST_ROUGH_ROWS = 1 << 16
 _TF32_ERROR = 2.0**-9  # of a product whose two factors are each cut to ten bits
@@ -149,14 +150,12 @@ class DeviceDesign(Design):
             runs = spans(len(index), self._part_entries // n_rows)
             split = partial(SplitBlock, runs, workers=self._in_turn)
             return Columns(index, n_rows, self._in_turn, lambda part: split(partial(read, part)), n_rows)
+        if not (once or resident or width * n_rows > self._part_entries):
+            kept = read(slice(0, n_rows))
+            resident, shift = (kept.values, centre), kept.shift
         # Even one column has a linear predictor for each λ of a batch, and the loss makes several copies of that.
-        block_rows = max(self._part_entries // max(width, 128), 1)
-        if once or resident or width * n_rows > self._part_entries:
-            return DeviceColumns(index, n_rows, self._in_turn, read, block_rows)
-        kept = read(slice(0, n_rows))
-        return DeviceColumns(
-            index, n_rows, self._in_turn, lambda part: DeviceBlock(kept.values[part, :], kept.shift, factor), block_rows
-        )
+        block_rows = max(self._part_entries // max(_ROW_ENTRIES, 0 if resident else width), 1)
+        return DeviceColumns(index, n_rows, self._in_turn, read, block_rows, entries=self._part_entries)
 
     @lazy
     def _rough_lengths(self) -> Floats | None:
@@ -173,14 +172,17 @@ class DeviceDesign(Design):
         xp, longest = self._xp, np.sqrt(np.vecdot(residuals, residuals).max()) or 1.0
         shares, products = self.beside((residuals / longest).astype(np.float32)), None
         for rows in [slice(0, self.n_rows)] if self._X.dtype == xp.float32 else self._row_spans():
-            part = shares[:, rows] @ xp.astype(self._X[rows, :], xp.float32, copy=False)
+            # cuBLAS takes twice as long over more than 16 rows on the left, but not over as many columns on the right.
+            part = (xp.astype(self._X[rows, :], xp.float32, copy=False).mT @ shares[:, rows].mT).mT
             if part.dtype != xp.float32:  # PyTorch's autocast is on
                 return super().scan(residuals, centre, scale)
             products = part if products is None else products + part
         # The library may be set to TF32, so the error allows for that, and for every rounding in the sum.
         error = (_TF32_ERROR + (self.n_rows + 8) * 2.0**-23) * longest * lengths
         drift = np.abs(residuals.sum(axis=1)).max() * np.abs(centre)
-        return Scan(np.ascontiguousarray(fetched(products)), longest / scale, (error + drift) / scale)
+        return Scan(
+            fetched(xp.reshape(products, (-1,))).reshape(len(residuals), -1), longest / scale, (error + drift) / scale
+        )
 
     def times(self, index: Indices, coefs: Floats) -> Floats:
         out, given = np.empty((self.n_rows, coefs.shape[1])), self.beside(coefs.astype(float))

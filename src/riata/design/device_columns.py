@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class DeviceBlock(Block):
 
     def transposed_times(self, residuals: Any) -> Floats:
         xp, residuals = namespace(self.values), beside(residuals, self.values)
-        sums = xp.sum(residuals, axis=1, keepdims=True)
+        sums = inner(residuals, xp.ones_like(residuals[0, :])[:, None])
         return fetched(xp.concat([sums, (inner(residuals, self.values) - sums * self.shift) * self.factor], axis=1))
 
     def transposed(self) -> Floats:
@@ -56,11 +56,14 @@ class DeviceBlock(Block):
 
     def gram(self, weights: Any, slots: Indices | None = None) -> Floats:
         xp, weights = namespace(self.values), beside(weights, self.values)
-        centred, slots = self.values - self.shift, np.arange(1 + self.values.shape[1]) if slots is None else slots
+        centred = self.values - self.shift
         top = np.append(fetched(xp.sum(weights)), fetched(inner(weights[None, :], centred)[0, :] * self.factor))
-        chosen = beside(slots[slots > 0] - 1, centred)
-        weighted = xp.take(centred, chosen, axis=1) * weights[:, None]
-        products = inner(weighted.mT, centred) * self.factor * xp.take(self.factor, chosen)[:, None]
+        if slots is None:
+            slots, left, factor = np.arange(len(top)), centred, self.factor
+        else:
+            chosen = beside(slots[slots > 0] - 1, centred)
+            left, factor = xp.take(centred, chosen, axis=1), xp.take(self.factor, chosen)
+        products = inner((left * weights[:, None]).mT, centred) * self.factor * factor[:, None]
         out = np.empty((len(slots), len(top)))
         out[:, 0], out[slots == 0], out[slots > 0, 1:] = top[slots], top, fetched(products)
         return out
@@ -70,11 +73,21 @@ class DeviceBlock(Block):
         return fetched((centred * (beside(weights[1:], centred) * self.factor**2)) @ centred.mT) + weights[0]
 
 
+@dataclass
 class DeviceColumns(Columns):
+    """Each call to the device costs as much as megabytes do, so the parts are as large as its memory allows."""
+
+    entries: int = field(kw_only=True)
+    """The most in any one array."""
+
     is_on_device = True
 
     def parts_for(self, count: int) -> list[slice]:
-        return spans(self.n_rows, self.block_rows * self.width // max(self.width, 8 * count))
+        return spans(self.n_rows, min(self.block_rows, self.entries // (2 * max(count, 1))))
+
+    def gram(self, weights: Any, slots: Indices | None = None) -> Floats:
+        parts = self.parts_for(self.width // 2)
+        return self.workers.sum(lambda rows: self.read(rows).gram(weights[rows], slots), parts)
 
     def times(self, points: Any) -> Any:
         return namespace(points).concat([self.read(rows).times(points) for rows in self.parts()], axis=-1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
@@ -44,6 +45,21 @@ class Moments:
         excess, covariance = sums[0, 1:].copy(), np.outer(sums[0, 1:], -sums[0, 1:])
         covariance += sums[1:, 1:]
         return cls(len(y), weight, pivot, excess, covariance)
+
+    @classmethod
+    def of_each(cls, design: Design, y: Floats, weights: Floats, sets: Sequence[Indices]) -> list[Moments]:
+        """Of each sorted set of rows, which must have some weight, from one pass."""
+        found: list[Any] = [None] * len(sets)
+        for rows, band in design.row_bands():
+
+            def add(k: int, rows: slice = rows, band: Design = band) -> None:
+                own = sets[k][slice(*np.searchsorted(sets[k], [rows.start, rows.stop]))] - rows.start
+                if band is design or weights[rows][own].any():
+                    part = cls.of(band, y[rows], weights[rows], own)
+                    found[k] = cls.merged([found[k], part]) if found[k] else part
+
+            design.workers.map(add, range(len(sets)))
+        return found
 
     @classmethod
     def merged(cls, parts: Sequence[Moments]) -> Moments:

@@ -5,31 +5,19 @@ from __future__ import annotations
 import threading
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from riata.arrays import Array, ColumnList, Floats, Indices, read_only
 from riata.design.base import Design
 from riata.design.dense import DenseDesign
+from riata.design.disk import dense_design
 from riata.kernels import dense as kernels
 from riata.lazy import lazy
 from riata.workers import Workers
 
 
-def of_columns(columns: ColumnList, workers: Workers) -> DenseDesign:
-    """Evenly spaced columns of one array are that array."""
-    first, spacings = columns.arrays[0], set(np.diff([array.ctypes.data for array in columns.arrays]).tolist())
-    if (
-        len(spacings) == 1
-        and first.base is not None
-        and all(
-            array.base is first.base and (array.dtype, array.strides) == (first.dtype, first.strides)
-            for array in columns.arrays
-        )
-    ):
-        return DenseDesign(
-            as_strided(first, columns.shape, (first.strides[0], spacings.pop()), writeable=False), workers
-        )
-    return ScatteredDesign(columns, workers)
+def of_columns(columns: ColumnList, workers: Workers) -> Design:
+    matrix = columns.as_one()
+    return ScatteredDesign(columns, workers) if matrix is None else dense_design(matrix, workers)
 
 
 class ScatteredDesign(DenseDesign):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,9 @@ def select_stably(inputs: Inputs, rows: Rows, plan: Resampling, progress: Progre
 
     rngs = rng.spawn(plan.resamples if plan.is_bootstrap else plan.resamples // 2)
     found = [
-        each for pair in inputs.design.workers.map(run, rngs, most_at_once(inputs, reads_rows=True)) for each in pair
+        each
+        for pair in inputs.design.together([partial(run, each) for each in rngs], most_at_once(inputs, reads_rows=True))
+        for each in pair
     ]
     if not (orders := [order for order, _ in found if order is not None]):
         raise InputError("no resample could be fitted; a class may be too rare, or unpenalised columns may separate it")

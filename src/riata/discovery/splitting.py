@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def split(inputs: Inputs, rows: Rows, count: int, lam: float | None, progress: P
         return selected, found, converged
 
     rngs = np.random.default_rng(inputs.options.seed).spawn(count)
-    outcomes = inputs.design.workers.map(run, rngs, most_at_once(inputs, reads_rows=True))
+    outcomes = inputs.design.together([partial(run, each) for each in rngs], most_at_once(inputs, reads_rows=True))
     index = np.unique(np.concatenate([selected for selected, _, _ in outcomes]))
     (estimates, errors), dfs = np.full((2, count, len(index)), np.nan), np.full(count, np.nan)
     was_selected = np.array([np.isin(index, selected) for selected, _, _ in outcomes])

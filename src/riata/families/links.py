@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from riata.arrays import Floats
-from riata.devices import at_least, at_most, beside, namespace
+from riata.devices import at_least, at_most, namespace, number_beside
 
 _FARTHEST = 300.0  # the square of its exponential is still a double
 
@@ -142,7 +142,7 @@ class Logit(_Symmetric):
         return -namespace(eta).tanh(eta / 2)
 
     def log_mean(self, eta: Floats) -> tuple[Floats, Floats]:
-        return -namespace(eta).logaddexp(beside(0.0, eta), -eta), self.mean(-eta)
+        return -namespace(eta).logaddexp(number_beside(0.0, eta), -eta), self.mean(-eta)
 
 
 class Probit(_Symmetric):

@@ -74,7 +74,7 @@ def fit(X: object, y: object, request: Request, options: Options, call: str) -> 
     def job(design: Design) -> GLM:
         if design.n_columns > MOST_COLUMNS:
             raise InputError(f"X has {design.n_columns:,} columns, and fit_glm's limit is {MOST_COLUMNS:,}; {_ADVICE}")
-        rows = Rows.check(bound.frame if bound else X, design.n_rows, family, given, request.weight_kind)
+        rows = Rows.check(bound.frame if bound else prepared.matrix, design.n_rows, family, given, request.weight_kind)
         if rows.outcomes.loss.family.is_stacked and family.is_by_row:
             raise InputError("fit_glm takes one response; without a penalty, several share nothing, so fit each alone")
         rows = replace(rows, kept=bound.kept if bound else None, n_jobs=options.n_jobs, progress=options.progress)

@@ -376,7 +376,7 @@ class GLM(Model):
     ) -> Self:
         """This fit with its training rows, given as they were to `fit_glm`. Columns that it named need no naming."""
         given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure, "strata": strata}
-        tables.require_aligned({"X": X, **given})
+        tables.require_aligned({"X": (X := tables.opened(X)), **given})
         with np.errstate(all="ignore"):
             if self.schema.layout is None:
                 n_rows, kept = as_design(X, may_be_empty=True).n_rows, None
@@ -386,7 +386,7 @@ class GLM(Model):
                     if tables.is_table(X)
                     else tables.table_of(checks.array(X, "X"), self.schema.layout.encoding.variables)
                 )
-                frame, given, kept = self.schema.layout.read(tables.Source(table), given)
+                frame, given, kept = self.schema.layout.read(tables.source_of(table), given)
                 X, n_rows = frame, frame.n_rows
             rows = Rows.check(X, n_rows, self.schema.family, given, self.weight_kind)
         attached = replace(self, _rows=replace(rows, kept=kept))

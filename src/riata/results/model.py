@@ -102,9 +102,9 @@ class Model(Frozen, Described, Stored):
 
         `times` are `event_times` by default. A table needs no `strata` if it has the column that the fit used.
         """
-        baseline, used = self.baseline, self.used
+        baseline, used, X = self.baseline, self.used, tables.opened(X)
         moments = baseline.event_times if times is None else checks.vector(np.atleast_1d(times), "times")
-        if isinstance(strata, str) and not (tables.is_table(X) and strata in tables.Source(X)):  # one label for all
+        if isinstance(strata, str) and not (tables.is_table(X) and strata in tables.source_of(X)):  # one label for all
             rows = self.schema.new_rows(X, offset, None, unseen)._replace(strata=strata)
         else:
             rows = self.schema.new_rows(X, offset, None, unseen, strata=strata)

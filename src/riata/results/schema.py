@@ -177,7 +177,7 @@ class Schema(Frozen):
         if unseen not in ("error", "average"):
             raise InputError(f'unseen must be "error" or "average", not {unseen!r}')
         given, kept, n_given, column_map = {"offset": offset, "exposure": exposure, **labels}, None, 0, None
-        tables.require_aligned({"X": X, **given})
+        tables.require_aligned({"X": (X := tables.opened(X)), **given})
         if (reading := self.reading(X)) is not None:
             with np.errstate(all="ignore"):
                 layout, source = reading
@@ -220,7 +220,7 @@ class Schema(Frozen):
         """Tables are matched by name, and arrays by position."""
         layout, names = self.layout, self.input_names
         if tables.is_table(X):
-            source = Source(X)
+            source = tables.source_of(X)
             if layout is None and isinstance(names, NumberedNames) and not all(name in source for name in names):
                 self.require_width(len(names := source.names))  # the fit had no names to match
             return layout or Layout(Encoding((), (), tuple(names))), source

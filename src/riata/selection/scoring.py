@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riata.arrays import Flags, Floats, spans
-from riata.design import MOST_COLUMNS, Columns, Moments
+from riata.design import FIT_BYTES, MOST_COLUMNS, Columns, Moments
 from riata.errors import SeparationError
 from riata.estimator import Estimator
 from riata.fitting import descending
@@ -22,7 +22,6 @@ from riata.solve import Batch, Sample, losses_at, sample_of
 
 _MOST_MERGED_FOLDS = 100
 _SCORED_AT_ONCE = 1 << 20  # linear predictors
-_FOLD_BYTES = 96 << 20  # about what a running fold holds of large data
 
 Job = tuple[float, Floats]
 """A mix and its grid."""
@@ -55,13 +54,11 @@ class Scorer:
             measure.require_defined(fold.test, f"fold {fold.name}")
         design, loss, per_repeat = inputs.design, inputs.loss, len(folds) / (1 + folds[-1].repeat)
         self._fold_moments: list[Moments] = []
-        affordable = 8 * len(folds) * design.n_columns**2 <= max(2 * _FOLD_BYTES, design.nbytes // 4)
+        affordable = 8 * len(folds) * design.n_columns**2 <= max(2 * FIT_BYTES, design.nbytes // 4)
         can_merge = affordable and per_repeat <= _MOST_MERGED_FOLDS and not inputs.learns_in_folds
         if inputs.prefers_moments(lambda_count) and can_merge and is_partition(folds, loss.weights):
             # One pass serves everything: a training set's moments are those of the other folds, merged.
-            self._fold_moments = design.workers.map(
-                lambda fold: Moments.of(design, loss.y, loss.weights, fold.test), folds
-            )
+            self._fold_moments = Moments.of_each(design, loss.y, loss.weights, [fold.test for fold in folds])
 
     def posed(self, held_out: Fold | None = None) -> tuple[Inputs, Sample]:
         """As `Inputs.posed`, on all rows or without some."""
@@ -89,11 +86,12 @@ class Scorer:
         inputs, count = self._inputs, len(self._folds)
         self._progress.expect(count * sum(len(lambdas) for _, lambdas in jobs))
         tasks: list[Callable[[], Any]] = [*beside, *(partial(self._score_fold, k, jobs) for k in range(count))]
-        most, workers = partial(most_at_once, inputs, reads_rows=not self._fold_moments), inputs.design.workers
+        most, design = partial(most_at_once, inputs, reads_rows=not self._fold_moments), inputs.design
+        useful = count if design.has_dear_scans else min(count, design.workers.count)
         # Where the worst case would leave many threads idle, one fold goes first to show how wide the fits get.
-        first = [tasks.pop(len(beside))()] if 2 * most() < min(most(width=0), workers.count, count) else []
+        first = [tasks.pop(len(beside))()] if 2 * most() < min(most(width=0), useful) else []
         limit = most(width=int(1.3 * self._widest)) if first else most()
-        by_fold = first + workers.map(lambda task: task(), tasks, limit)[len(beside) :]
+        by_fold = first + design.together(tasks, limit)[len(beside) :]
         return [
             [self._curve(job, blend, [each[j][b] for each in by_fold]) for b, blend in enumerate(inputs.blends)]
             for j, job in enumerate(jobs)
@@ -197,12 +195,10 @@ def most_at_once(inputs: Inputs, *, reads_rows: bool, width: int = MOST_COLUMNS)
     design, family = inputs.design, inputs.loss.family
     per_column = 100 if family.is_by_row and inputs.form.is_plain else 250 * family.n_outputs
     per_row = 60 * family.n_outputs + 200 * family.joins_rows + 100 * inputs.learns_in_folds
-    squares = 30 * min(design.n_rows, design.n_columns, width) ** 2 * (not design.is_sparse)
     each = (
-        max(min(_FOLD_BYTES, design.nbytes), squares)
+        design.working_bytes(width)
         + per_column * design.n_columns
         + 2 * design.nbytes * inputs.copies_in_folds
         + per_row * design.n_rows * reads_rows
     )
-    budget = int(0.42 * design.nbytes) if design.nbytes > 7 * _FOLD_BYTES else 1 << 30
-    return max(1, int(min(budget // each, design.most_fits)))
+    return max(1, int(min(design.spare_bytes // each, design.most_fits)))

@@ -88,6 +88,7 @@ class PathFollower:
             found = sub.evaluate(points, keep_slopes=screening)
         batch, accepted = sub.batch(lambdas, points, found, converged), len(lambdas)
         if screening and found.slopes is not None:
+            self._screen = None  # two scans need not be held at once
             self._screen = Screen(self._problem, lambdas, found.slopes)
             accepted = self._screen.verify(batch)
         # The first rejected solution lacks only a few columns, so it is the best start.

@@ -30,6 +30,13 @@ class Screen:
         bounds = penalty.entry_bounds(values, unit, error)
         return ((bounds >= penalty.entry_bounds(values, unit, -error).max()) & (bounds > 0)).nonzero()[0]
 
+    def gradients(self, index: Indices) -> Floats:
+        """The exact ones of these columns, at each solution."""
+        values, unit, error = self._scan
+        if values.dtype == np.float64 and not error[index].any():
+            return values[:, index] * unit[index] * self._lambdas[:, None]
+        return self._problem.sample.gradients(index, self._slopes)
+
     def verify(self, batch: Batch) -> int:
         """How many solutions come before the first violation. Extends the batch's `kkt` to all columns.
 
@@ -40,7 +47,7 @@ class Screen:
         bounds[batch.columns[problem.penalty.are_whole(batch.columns)]] = 0
         if not len(doubtful := (bounds > 1).nonzero()[0]):
             return len(lambdas)
-        levels = problem.penalty.entry_level(problem.sample.gradients(doubtful, self._slopes), doubtful)
+        levels = problem.penalty.entry_level(self.gradients(doubtful), doubtful)
         violations = np.maximum(levels - lambdas, 0) * problem.penalty.kinks[doubtful]
         shares = violations * problem.units[doubtful] / lambdas
         violated = violations > problem.noise(batch.points)[:, None] / 16

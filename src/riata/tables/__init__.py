@@ -5,7 +5,8 @@ from riata.tables.encoding import Encoding, Term
 from riata.tables.frame import Frame, Labels
 from riata.tables.layout import Layout
 from riata.tables.missing import POLICIES
-from riata.tables.source import Source, is_table, table_of
+from riata.tables.parquet import opened
+from riata.tables.source import Source, is_table, source_of, table_of
 
 __all__ = [
     "POLICIES",
@@ -19,6 +20,8 @@ __all__ = [
     "Term",
     "bind",
     "is_table",
+    "opened",
     "require_aligned",
+    "source_of",
     "table_of",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from riata import mapped
 from riata.arrays import Array, Indices
 
 Level = str | bool | int | float
@@ -86,7 +87,23 @@ class Frame:
     def replacing(self, columns: Mapping[str, Column]) -> Frame:
         return replace(self, columns={**self.columns, **columns})
 
+    @property
+    def is_on_disk(self) -> bool:
+        return any(map(mapped.is_mapped, [*self.numbers[:1], *self.columns.values()]))
+
+    def _rows_on_disk(self, rows: Indices) -> Frame:
+        names = [name for name, column in self.columns.items() if not isinstance(column, Labels)]
+        old = [*map(self.values, names), *self.numbers]
+        new = mapped.columns_on_disk([column.dtype for column in old], len(rows))
+        for source, target in zip(old, new, strict=True):
+            target[:] = source[rows]
+        moved = dict(zip(names, new, strict=False))
+        columns = {name: moved[name] if name in moved else column[rows] for name, column in self.columns.items()}
+        return Frame(columns, len(rows), self.number_names, new[len(names) :])
+
     def rows(self, rows: Indices) -> Frame:
+        if self.is_on_disk:
+            return self._rows_on_disk(rows)
         numbers = self.numbers[:, rows] if isinstance(self.numbers, np.ndarray) else [x[rows] for x in self.numbers]
         return Frame(
             {name: column[rows] for name, column in self.columns.items()}, len(rows), self.number_names, numbers

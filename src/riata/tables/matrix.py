@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from riata import mapped
 from riata.arrays import Array, ColumnList, spans
 from riata.tables.factors import Entry
 from riata.tables.frame import MANY_ROWS, threads_for
@@ -20,14 +21,26 @@ _SPARSE_SIZE = 1 << 18
 def assemble(numbers: Array | Sequence[Array], entries: list[Entry], shape: tuple[int, int], workers: Workers) -> Any:
     """`numbers` are the first columns, and are not copied if that can be helped. `entries` place the others."""
     (n_rows, width), count = shape, len(numbers)
-    if width > _SPARSE_WIDTH * (count + len(entries)) and width * n_rows > _SPARSE_SIZE:
+    sources = [*numbers[:1], *(entry.value for entry in entries)]
+    room = mapped.budget_for(8 * n_rows * (count + len(entries)), workers.memory)
+    is_on_disk = 24 * n_rows * (count + len(entries)) > room and any(map(mapped.is_mapped, sources))
+    if width > _SPARSE_WIDTH * (count + len(entries)) and width * n_rows > _SPARSE_SIZE and not is_on_disk:
         return _sparse([*map(Entry, range(count), numbers), *entries], shape, workers)
     if isinstance(numbers, np.ndarray) and not entries:
         return numbers.T
-    first = count if n_rows >= MANY_ROWS else 0
-    transposed = np.zeros((width - first, n_rows))
-    if count > first:
-        transposed[:count] = numbers
+    if is_on_disk and not entries and (matrix := ColumnList(tuple(numbers)).as_one()) is not None:
+        return matrix
+    first = count if n_rows >= MANY_ROWS and not is_on_disk else 0
+    if is_on_disk:
+        transposed = mapped.zeros_on_disk(
+            (width, n_rows), mapped.holding([each.dtype for each in (*numbers, *sources)])
+        )
+        for target, column in zip(transposed, numbers, strict=False):
+            target[:] = column
+    else:
+        transposed = np.zeros((width - first, n_rows))
+        if count > first:
+            transposed[:count] = numbers
 
     def fill(entry: Entry) -> None:
         if isinstance(entry.place, int):

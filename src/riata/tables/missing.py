@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from riata import mapped
 from riata.arrays import Array, Flags, Floats
 from riata.errors import InputError
 from riata.tables.frame import Column, Frame, Labels
@@ -64,7 +65,11 @@ class Fills:
         gaps = gaps_in(frame)
         filled = {name: self._filled(name, column) for name, column in frame.columns.items() if name in gaps}
         numbers = frame.numbers
-        if len(gaps) > len(filled) and isinstance(numbers, np.ndarray):
+        if len(gaps) > len(filled) and frame.is_on_disk:
+            numbers = mapped.zeros_on_disk((len(numbers), frame.n_rows), np.float64)
+            for target, column, fill in zip(numbers, frame.numbers, self.numbers, strict=True):
+                target[:] = np.where(np.isnan(column), fill, column)
+        elif len(gaps) > len(filled) and isinstance(numbers, np.ndarray):
             numbers = np.where(np.isnan(numbers), self.numbers[:, None], numbers)
         elif len(gaps) > len(filled):
             triples = zip(frame.number_names, numbers, self.numbers, strict=True)

@@ -21,7 +21,10 @@ from riata.workers import Workers
 def is_table(value: object) -> bool:
     kind = type(value)
     return kind is not np.ndarray and (
-        hasattr(kind, "columns") or hasattr(kind, "collect_schema") or isinstance(value, Mapping)
+        isinstance(value, Source)
+        or hasattr(kind, "columns")
+        or hasattr(kind, "collect_schema")
+        or isinstance(value, Mapping)
     )
 
 
@@ -34,6 +37,10 @@ def table_of(X: Array, names: Sequence[str]) -> Any:
     import pandas
 
     return pandas.DataFrame(X, columns=list(names), copy=False)
+
+
+def source_of(table: Any) -> Source:
+    return table if isinstance(table, Source) else Source(table)
 
 
 class Source:

@@ -1,0 +1,145 @@
+"""A Parquet file, or a folder of them. One that is too large for memory is decoded once, into a temporary file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from riata import mapped
+from riata.arrays import spans
+from riata.errors import InputError
+from riata.lazy import lazy
+from riata.tables.frame import Column, Frame
+from riata.tables.source import Source, as_numbers
+from riata.workers import Workers
+
+SUFFIXES = (".parquet", ".pq")
+_COPIES = 6  # of a column, in Arrow's buffers and on the way out of them
+
+
+def is_parquet(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in SUFFIXES
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    import pyarrow
+
+    try:
+        yield
+    except pyarrow.ArrowMemoryError:
+        raise
+    except (pyarrow.ArrowException, OSError) as problem:
+        raise InputError(f"{path} cannot be read as Parquet: {problem}") from None
+
+
+def dataset_of(path: Path) -> Any:
+    """A folder's files follow each other by name, with part-9 before part-10. A name like year=2024 is a column."""
+    import pyarrow
+    from pyarrow import dataset
+
+    if not path.exists():
+        raise InputError(f"{path} is not a file")
+    with reading(path):
+        found = dataset.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+        parts = sorted(found.get_fragments(), key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), part.path))
+        if not parts:
+            raise InputError(f"{path} has no Parquet files")
+        schemas = [found.schema, *(part.physical_schema for part in parts[1:])]
+        schema = pyarrow.unify_schemas(schemas, promote_options="permissive") if parts[1:] else found.schema
+        return dataset.FileSystemDataset(parts, schema, found.format, found.filesystem)
+
+
+class ParquetSource(Source):
+    """Its columns are read as those of an Arrow table are, a few at a time."""
+
+    def __init__(self, path: Path, memory: int | None, chosen: Mapping[str, int] | None = None) -> None:
+        """`chosen` keeps the columns at some places, under names of their own."""
+        self._path, self._dataset = path, dataset_of(path)
+        empty = self._dataset.schema.empty_table()
+        if chosen is not None:
+            empty = empty.select(list(chosen.values())).rename_columns(list(chosen))
+        super().__init__(empty)
+        self._stored = self.names if chosen is None else [self._dataset.schema.names[j] for j in chosen.values()]
+        with reading(path):
+            self.n_rows = self._dataset.count_rows()
+        self._memory = mapped.budget_for(sum(Path(file).stat().st_size for file in self._dataset.files), memory)
+
+    def fits_in_memory(self, n_columns: int) -> bool:
+        return _COPIES * 4 * self.n_rows * n_columns <= self._memory
+
+    def read(
+        self, wanted: Sequence[str], number_names: Sequence[str], labelled: Collection[str], workers: Workers
+    ) -> Frame:
+        names = [*wanted, *number_names]
+        self.places(names)
+        if self.fits_in_memory(len(names)):
+            return self._part(names).read(wanted, number_names, labelled, workers)
+        numeric = [name for name in wanted if self.names[self._places[name]] not in self.not_numeric]
+        places = dict(zip(numeric, mapped.columns_on_disk(list(map(self._dtype, numeric)), self.n_rows), strict=True))
+        numbers = mapped.zeros_on_disk(
+            (len(number_names), self.n_rows), mapped.holding(list(map(self._dtype, number_names)))
+        )
+        columns: dict[str, Column] = {}
+        for span in spans(len(names), self._memory // (_COPIES * 8 * self.n_rows)):
+            part = self._part(names[span]).read(names[span], (), labelled, workers).columns
+            for j, name in enumerate(names[span], span.start - len(wanted)):
+                if j >= 0:
+                    numbers[j] = as_numbers(part[name], name)
+                elif name in places:
+                    places[name][:], columns[name] = part[name], places[name]
+                else:
+                    columns[name] = part[name]
+            del part
+        return Frame(columns, self.n_rows, number_names, numbers if number_names else ())
+
+    def _part(self, names: Sequence[str]) -> Source:
+        with reading(self._path):
+            keys = [self._stored[j] for j in self.places(names)]
+            table = self._dataset.to_table(keys, batch_size=1 << 20, fragment_readahead=1, batch_readahead=1)
+            return Source(table.rename_columns(list(names)))
+
+    def _dtype(self, name: str) -> Any:
+        """One that also has room for the column's gaps."""
+        if self.names[place := self._places[name]] in self.not_numeric:
+            return np.dtype(float)
+        key = self._stored[place]
+        dtype = np.dtype(self._dataset.schema.field(key).type.to_pandas_dtype())
+        return (
+            np.dtype(float)
+            if dtype.kind == "O"
+            else dtype
+            if key in self._complete
+            else np.result_type(dtype, np.float32)
+        )
+
+    @lazy
+    def _complete(self) -> set[str]:
+        """The columns that the files' statistics show to have no gaps."""
+        complete = set(self._stored)
+        for part in self._dataset.get_fragments():
+            for group in map(part.metadata.row_group, range(part.metadata.num_row_groups)):
+                chunks = [
+                    (chunk.path_in_schema, chunk.statistics) for chunk in map(group.column, range(group.num_columns))
+                ]
+                complete &= {name for name, facts in chunks if facts and facts.has_null_count and not facts.null_count}
+        return complete
+
+
+def opened(X: Any, memory: int | None = None) -> Any:
+    """What is in the file if X is a path, and else X."""
+    if not isinstance(X, str | Path):
+        return X
+    if (path := Path(X)).suffix.lower() == ".npy":
+        return mapped.read_array(path)
+    if not X or "~ " in str(X) or not is_parquet(path):
+        raise InputError(
+            f"X is {str(X)!r}, but it must be data, or the path of a .npy file or of a Parquet file or folder; "
+            'a formula goes by name, as in (table, formula="y ~ a + b")'
+        )
+    return ParquetSource(path, memory)
