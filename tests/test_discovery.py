@@ -56,8 +56,10 @@ def test_debiasing_equals_its_formula_in_plain_numpy():
         score = Z[:, j] - others @ scaled_lasso(others, Z[:, j], 49)
         selected = others[:, np.delete(coef, j) != 0]
         rest = score - selected @ np.linalg.lstsq(selected, score)[0]
-        estimate = coef[j] + score @ residual / (rest @ Z[:, j])
-        error = np.linalg.norm(residual) / np.sqrt(df) * np.linalg.norm(rest) / (rest @ Z[:, j])
+        estimate, model = coef[j] + score @ residual / (rest @ Z[:, j]), Z[:, coef != 0]
+        leverages = 1 / len(y) + np.diag(model @ np.linalg.pinv(model))
+        variance = max(residual @ residual / df * (rest @ rest), rest**2 @ (residual**2 / (1 - leverages)))
+        error = np.sqrt(variance) / (rest @ Z[:, j])
         unit = 3 * X[:, j].std()
         np.testing.assert_allclose(
             [found.estimates[j], found.std_errors[j]], [estimate / unit, error / unit], rtol=1e-6
@@ -98,6 +100,47 @@ def test_splitting_and_stability_keep_their_promises_in_a_simulation(family):
     assert hits >= 19
 
 
+def total_of_true_columns(rng):
+    X = rng.standard_normal((100, 150))
+    X[:, 4] = X[:, :4].sum(axis=1) / 2 + 0.3 * X[:, 4]
+    return X, X[:, :4].sum(axis=1) + rng.standard_normal(100), {"columns": range(4, 150)}
+
+
+def uneven_exposures(rng):
+    exposure = np.exp(2 * rng.standard_normal(100))
+    return rng.standard_normal((100, 150)), rng.poisson(exposure), {"family": "poisson", "exposure": exposure}
+
+
+def overdispersed_counts(rng):
+    return rng.standard_normal((200, 60)), rng.poisson(rng.gamma(2, 4, 200)), {"family": "poisson"}
+
+
+def rare_words_and_skewed_noise(rng):
+    return 1.0 * (rng.random((100, 150)) < 0.03), rng.lognormal(size=100), {}
+
+
+def separable_classes(rng):
+    X = rng.standard_normal((40, 150))
+    X[:, 0] += 2 * np.sign(X[:, 0])
+    return X, X[:, 0] > 0, {"family": "binomial", "columns": range(1, 150)}
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [total_of_true_columns, uneven_exposures, overdispersed_counts, rare_words_and_skewed_noise, separable_classes],
+)
+def test_awkward_data_gives_few_false_findings(draw):
+    draws = [draw(np.random.default_rng(seed)) for seed in range(20)]
+    assert sum(len(riata.debias(X, y, **options).significant()) > 0 for X, y, options in draws) <= 3
+
+
+def test_summaries_name_repeats_and_overdispersion():
+    X, y, _ = data(1000, 8, "poisson")
+    text = " ".join(riata.debias(X, 5 * y, family="poisson", weights=np.full(1000, 2)).summary().findings)
+    assert "count as 2,000 independent" in text
+    assert "quasipoisson" in text
+
+
 def test_a_single_split_is_valid_where_a_naive_refit_is_not():
     honest, naive = [], []
     for seed in range(60):
@@ -114,7 +157,7 @@ def test_with_many_rows_debiasing_approaches_the_unpenalised_fit(family):
     X, y, _ = data(20_000, 12, family.removeprefix("quasi"), correlation=0.5)
     options = {"family": family, "weights": np.random.default_rng(0).uniform(0.5, 2, len(y)), "offset": X[:, 1] / 9}
     found, glm = riata.debias(X, y, **options), riata.fit_glm(X, y, **options)
-    closeness = 1e-9 if family == "gaussian" else 0.03
+    closeness = 1e-9 if family == "gaussian" else 1e-6
     assert np.abs((found.estimates - glm.coef) / found.std_errors).max() < closeness
     np.testing.assert_allclose(found.std_errors, glm.std_errors[1:], rtol=closeness)
 
@@ -275,7 +318,7 @@ def test_the_compiled_top_of_a_path_equals_the_general_one(monkeypatch, options)
     compiled = riata.stability(X + 1, y, resamples=20, **options)
     monkeypatch.setattr(opening, "_MOST_COMPILED", 0)
     np.testing.assert_array_equal(
-        compiled.paths(slice(None)), riata.stability(X + 1, y, resamples=20, **options).paths(slice(None))
+        compiled.paths(range(300)), riata.stability(X + 1, y, resamples=20, **options).paths(range(300))
     )
 
 

@@ -121,12 +121,12 @@ def peak_of(call):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("shape", "family"), [((2000, 60_000), "gaussian"), ((200_000, 600), "gaussian")])
+@pytest.mark.parametrize(("shape", "family"), [((2500, 44_000), "gaussian"), ((275_000, 400), "gaussian")])
 def test_a_file_of_genotypes_takes_under_half_its_size(saved, shape, family):
     X = np.random.default_rng(0).integers(0, 3, shape, np.int8)
     y, file = X[:, :5] @ np.ones(5) + np.random.default_rng(1).standard_normal(len(X)), saved(X)
     call = partial(riata.fit_cv, file, y, family=family, folds=3, lambdas=np.geomspace(1, 0.07, 20), n_jobs=2)
-    riata.fit_cv(X[:300, :400], y[:300], lambdas=5), riata.fit_cv(X[:600, :20], y[:600], lambdas=5)
+    call()  # compiling takes memory too
     assert peak_of(call) < X.nbytes / 2
 
 

@@ -35,6 +35,7 @@ class Workers:
 
     def __init__(self, count: int = 1, memory: int | None = None) -> None:
         self.count, self.memory = count, memory  # the bytes that the user allows, if any were given
+        self.sums_bytes = PARTIAL_SUMS_BYTES
         self.stop = np.zeros(1, np.uint8)  # an array, so that kernels can watch it too
         self._lock = threading.Lock()
         self._pool: futures.ThreadPoolExecutor | None = None  # small jobs never need one
@@ -121,7 +122,7 @@ class Workers:
                 total += task(item)
             return total
 
-        count = min(MOST_PARTIAL_SUMS, 2 * max(1, PARTIAL_SUMS_BYTES // (2 * result_bytes)))
+        count = min(MOST_PARTIAL_SUMS, 2 * max(1, self.sums_bytes // (2 * result_bytes)))
         total, *others = self.map(partial_sum, equal_spans(len(items), min(count, len(items))))
         for other in others:
             total += other

@@ -32,6 +32,7 @@ _SPELLINGS = (
     (r"\bfeature_groups names\b", "--group names"),
     (r"\bfeature_groups\b", "--group or --group-terms"),
     (r"\blasso_share\b", "--lasso-share"),
+    (r"\bfalse_selections\b", "--false-selections"),
     (r"\briata\.debias, sample_split and stability\b", "riata infer"),
     (r'\bdevice="(\w+)"', r"--device \1"),
     (r"^columns names\b", "--columns names"),

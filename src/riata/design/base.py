@@ -30,8 +30,8 @@ class Scan(NamedTuple):
 
 class Design(ABC):
     is_sparse: ClassVar[bool]
-    has_dear_scans: ClassVar[bool] = False
-    """Whether a pass costs so much that a larger working set is worth any that it saves."""
+    generous_width = 0
+    """If passes are dear, a working set may grow to this for the chance of saving one."""
     most_fits: ClassVar[float] = math.inf
     """How many may run at once, if that is limited by anything but the host's memory."""
 

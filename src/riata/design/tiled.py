@@ -5,6 +5,7 @@ The columns of the working sets are kept in memory, in their own dtype.
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ from riata.design.lockstep import Lockstep
 from riata.workers import Workers
 
 _KEPT_SHARE, _FITS_SHARE = 0.15, 0.65  # of the memory; the kept columns are held twice while they are renewed
+_SQUARES_BYTES = 330  # for each entry of a Gram matrix, in eleven fits
+_WIDEST = 2000
 
 
 @dataclass
@@ -79,12 +82,13 @@ class _Kept(NamedTuple):
 
 class TiledDesign(Design):
     is_sparse = False
-    has_dear_scans = True
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, memory: int, workers: Workers) -> None:
         super().__init__(shape, shape[0] * shape[1] * dtype.itemsize, workers)
         self._memory, self._column_bytes = memory, self.n_rows * dtype.itemsize
         self._kept = _Kept(np.empty((0, self.n_rows), dtype), np.full(self.n_columns, -1, np.int32), 0)
+        self.generous_width = min(math.isqrt(self.spare_bytes // _SQUARES_BYTES), _WIDEST)
+        workers.sums_bytes = min(workers.sums_bytes, memory // 16)
         self._promise: Floats | None = None
         self._lockstep = Lockstep(self._serve, workers)
 

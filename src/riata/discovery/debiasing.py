@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,17 +12,21 @@ import numpy as np
 from riata import fitting
 from riata.arrays import Flags, Floats, Indices, spans
 from riata.discovery.evidence import Debiased
+from riata.discovery.finding import repeated_count
 from riata.discovery.nodewise import Span, Whitened, nodewise
 from riata.discovery.noise_level import at_noise_level, noise_of
-from riata.discovery.wald import Wald, expected_loss, wald
-from riata.errors import InputError
+from riata.discovery.wald import Wald, expected_loss, squared_scores, wald
+from riata.errors import InputError, SeparationError
+from riata.inference.rows import Rows
 from riata.inputs import Inputs
 from riata.progress import Progress
-from riata.solve import Basis, Batch, Likelihood, Problem, Sample, find_rank, solve_one
+from riata.solve import TOL, Basis, Batch, Likelihood, Problem, Sample, estimate, find_rank, solve_one
 
 _ROWS_PER_COLUMN = 2  # from which a regression on all other columns needs no penalty
+_ROWS_FOR_LIKELIHOOD = 30  # for each column, from which maximum likelihood has little bias
 _MOST_UNPENALISED = 5000
 _LEAST_DF = 3
+_LEAK = 1.65  # standard errors between two estimates, which chance reaches one time in twenty
 _EASINGS, _EASED = 2, 0.1
 _STRONG = 0.5  # the least ratio of a coefficient to its shrinkage
 
@@ -33,24 +38,23 @@ class _Pilot(NamedTuple):
     converged: bool
 
 
-def debias(inputs: Inputs, chosen: Indices, lam: float | None, n_rows: float, progress: Progress) -> Debiased:
-    """`n_rows` is the number of observations."""
-    inputs, sample = inputs.posed(100)
+def debias(inputs: Inputs, chosen: Indices, lam: float | None, rows: Rows, progress: Progress) -> Debiased:
+    (inputs, sample), n_rows = inputs.posed(100), float(rows.count)
     problem = inputs.problem(sample, 1.0)
     if (spare := n_rows - problem.penalty.unpenalised.sum() - sample.fit_intercept) < 2 * _LEAST_DF:
         raise InputError(
             f"debias needs at least {2 * _LEAST_DF} more rows than unpenalised coefficients, not {spare:g}"
         )
     problem, batch = at_noise_level(problem, n_rows, spare / 2) if lam is None else solve_one(problem, lam)[:2]
-    pilot, total = _eased(problem, batch), inputs.outcomes.total_weight
+    pilot = _eased(problem, batch)
     coefs = pilot.coefs
     index = np.flatnonzero((inputs.factors < np.inf) & ~sample.inert)
     is_tall = len(index) <= min(n_rows / _ROWS_PER_COLUMN, sample.n_used - 2, _MOST_UNPENALISED)
     if is_tall:
-        found, converged = _one_step(sample, pilot, index, n_rows, total), True
+        found, converged = _without_penalty(sample, pilot, index, rows), True
     else:
         free = inputs.factors == 0
-        found, converged = _by_nodes(sample, pilot, np.intersect1d(chosen, index), free, n_rows, total, progress)
+        found, converged = _by_nodes(sample, pilot, np.intersect1d(chosen, index), free, rows, progress)
     estimates, errors = np.full((2, len(coefs)), np.nan)
     estimates[found.columns], errors[found.columns] = (
         np.array([found.estimates, found.errors]) / sample.scale[found.columns]
@@ -59,7 +63,21 @@ def debias(inputs: Inputs, chosen: Indices, lam: float | None, n_rows: float, pr
     estimates[~tested] = errors[~tested] = np.nan
     lasso = fitting.model_of(inputs, 1.0, problem, batch, chosen[:0])
     converged &= lasso.converged and pilot.converged
-    return Debiased(lasso.schema, converged, tested, estimates, errors, found.df, found.dispersion, lasso, not is_tall)
+    return Debiased(
+        lasso.schema,
+        converged,
+        repeated_count(rows),
+        tested,
+        estimates,
+        errors,
+        found.df,
+        found.dispersion,
+        lasso,
+        not is_tall,
+        math.isinf(found.df)
+        and (rows.outcomes.classes is None or rows.outcomes.trials is not None)
+        and found.dispersion > 1 + 4 * math.sqrt(2 / n_rows) + 0.1,
+    )
 
 
 def _eased(problem: Problem, batch: Batch) -> _Pilot:
@@ -77,22 +95,27 @@ def _eased(problem: Problem, batch: Batch) -> _Pilot:
     return _Pilot(problem, coefs, batch.points[0, 0], bool(batch.converged[0]))
 
 
-def _one_step(sample: Sample, pilot: _Pilot, index: Indices, n_rows: float, total: float) -> Wald:
-    """A Newton step from the lasso. For least squares that is the ordinary fit."""
+def _without_penalty(sample: Sample, pilot: _Pilot, index: Indices, rows: Rows) -> Wald:
+    """A Newton step from the lasso, which for least squares is the ordinary fit. With many rows, all steps."""
     columns = sample.columns(index)
     rank = find_rank(sample, columns, np.arange(not sample.fit_intercept, columns.width))
     likelihood = Likelihood(columns, expected_loss(sample), Basis.of(rank.kept, columns.width))
-    position = likelihood.at(np.append(pilot.intercept, pilot.coefs[index]))
+    start, is_long = np.append(pilot.intercept, pilot.coefs[index]), rows.count >= _ROWS_FOR_LIKELIHOOD * len(index)
+    if is_long and not sample.family.is_least_squares:
+        with contextlib.suppress(SeparationError):
+            solution = estimate(sample, columns, np.ones(len(index), bool), TOL)[0]
+            start = solution.point if solution.converged else start
+    position = likelihood.at(start)
     if (information := likelihood.inform(position)) is None:
         raise InputError("the lasso fits some rows so closely that its information is singular; give a larger lam")
     point = position.point - information.regress(columns, position.slopes)
-    return wald(likelihood, point, information, rank, n_rows, total)
+    return wald(likelihood, point, information, rank, rows, is_wary=not is_long)
 
 
 def _by_nodes(
-    sample: Sample, pilot: _Pilot, chosen: Indices, free: Flags, n_rows: float, total: float, progress: Progress
+    sample: Sample, pilot: _Pilot, chosen: Indices, free: Flags, rows: Rows, progress: Progress
 ) -> tuple[Wald, bool]:
-    free = free & ~sample.inert
+    free, n_rows, total = free & ~sample.inert, float(rows.count), rows.outcomes.total_weight
     selected, loss = np.flatnonzero((pilot.coefs != 0) | free), expected_loss(sample)
     at = loss.at(sample.columns(selected).times(np.append(pilot.intercept, pilot.coefs[selected])[None]))
     space = Whitened(sample, at.curvatures)
@@ -103,21 +126,30 @@ def _by_nodes(
         )
     # The residuals also hold the lasso's own errors, so their size is taken from the data for every family.
     dispersion = total * float(noise_of(at.slopes[0], loss.weights)) ** 2 / float(at.curvatures.sum()) / df
+    dispersion = dispersion if sample.family.estimates_dispersion else max(dispersion, 1.0)
+    # A test that rests on a few rows, or on those that vary most, needs their own residuals.
+    squares = squared_scores(residuals, model.leverages, None if rows.repeats is None else rows.repeats[space.used])
     regressions = nodewise(space, free, pilot.problem.penalty.selectable)
-    steps, errors = np.full((2, len(chosen)), np.nan)
+    estimates, errors = np.full((2, len(chosen)), np.nan)
     progress.expect(len(chosen))
 
     def run(span: slice) -> bool:
         index = chosen[span]
-        scores, converged = regressions.residuals(index)
-        # The other selected columns would take up part of any change in this one, which the step must allow for.
-        rests = model.removed(scores, index)
-        slopes = np.vecdot(rests, space.columns(index)[1:])
-        steps[span] = scores @ residuals / slopes
-        errors[span] = math.sqrt(dispersion / total) * np.linalg.norm(rests, axis=1) / np.abs(slopes)
+        (both, converged), values = regressions.residuals(index), space.columns(index)[1:]
+        found = []
+        for scores in both:
+            # The other selected columns would take up part of any change in this one, which the step must allow for.
+            rests = model.removed(scores, index)
+            slopes = np.vecdot(rests, values)
+            variances = np.maximum(dispersion / total * np.vecdot(rests, rests), rests**2 @ squares)
+            found.append([pilot.coefs[index] + scores @ residuals / slopes, np.sqrt(variances) / np.abs(slopes)])
+        (usual, error), (strict, wider) = found
+        # The penalty leaves a share of each neighbour in a score, so their effects can pass for this column's.
+        leaks = np.sign(usual) * (usual - strict) > _LEAK * np.sqrt(np.abs(wider**2 - error**2))
+        estimates[span], errors[span] = np.where(leaks & (np.abs(strict) / wider < np.abs(usual) / error), *found[::-1])
         progress.advance(len(index))
         return converged
 
     converged = all(sample.workers.map(run, spans(len(chosen), regressions.targets_at_once) if len(chosen) else []))
-    known = np.isfinite(steps + errors)
-    return Wald(chosen[known], (pilot.coefs[chosen] + steps)[known], errors[known], df, dispersion), converged
+    known = np.isfinite(estimates + errors)
+    return Wald(chosen[known], estimates[known], errors[known], df, dispersion), converged

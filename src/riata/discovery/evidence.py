@@ -68,6 +68,9 @@ class Evidence(Finding):
         order = self._ranking[np.isfinite(estimates[self._ranking])][: checks.whole_number(most, "most", 1)]
         scales, names = self.schema.feature_scales[order], list(map(printable, self._names(order)))
         label = "coefficient × the column's standard deviation, with 95% limits"
+        label += (
+            f"\nthe strongest {len(order)} of {self.tested.sum():,}; Holm's method passes {len(self.significant()):,}"
+        )
         marks = {"significant at 5% by Holm's method": np.isin(order, self.significant())}
         limits = self.conf_int()[order] * scales[:, None]
         return plots.coefficients(names, estimates[order] * scales, limits, label, axes, marks=marks)
@@ -101,6 +104,7 @@ class Debiased(Evidence):
     lasso: Model
     """The fit that was corrected."""
     _is_nodewise: bool
+    _is_overdispersed: bool
 
     @lazy
     def p_values(self) -> Floats:
@@ -128,10 +132,15 @@ class Debiased(Evidence):
         findings = [self._verdict]
         if len(unknown := np.flatnonzero(self.tested & np.isnan(self.estimates))):
             findings.append(f"{listing(self._names(unknown))} have no estimate: each is constant, or others span it.")
+        if self._is_overdispersed:
+            findings.append(
+                f"The counts vary {self.dispersion:.2g} times as much as their family allows, so these errors are too "
+                f'small; use family="quasi{"poisson" if self.schema.classes is None else "binomial"}".'
+            )
         if self._is_nodewise:
             findings.append(
-                "Each test allows for all other columns, so correlated ones hide each other; stability selection can "
-                "find their cluster. The tests assume that few columns have large effects."
+                "The tests assume that few columns have effects. Correlated columns hide each other, and very close "
+                "ones may be mistaken for each other; stability selection can find their cluster."
             )
         return "Debiased lasso", facts, self._note, findings
 

@@ -9,10 +9,16 @@ from typing import Any, ClassVar
 from riata import checks, report
 from riata.arrays import Indices
 from riata.files import File
+from riata.inference.rows import Rows
 from riata.results import Schema, Table
 from riata.results.model import BRIEF_ROWS
 from riata.results.table import Report
 from riata.results.text import Frozen, counted
+
+
+def repeated_count(rows: Rows) -> float | None:
+    """The number of observations, if weights make it more than that of the rows."""
+    return rows.count if rows.repeats is not None and rows.repeats.max() > 1 else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +27,7 @@ class Finding(Frozen, ABC):
 
     schema: Schema
     converged: bool
+    _n_repeated: float | None
 
     caption: ClassVar[str]
 
@@ -56,6 +63,12 @@ class Finding(Frozen, ABC):
         columns = {key: values[order] for key, values in full.columns.items()}
         shown = Table(full.heading, [full.labels[j] for j in order.tolist()], columns, note)
         title = f"{name}: {schema.family.title}, on {counted(schema.n_rows, 'row')} and {counted(len(full), 'column')}"
+        if self._n_repeated:
+            findings.insert(
+                0,
+                f"The weights count as {self._n_repeated:,.0f} independent observations. If they are not counts of "
+                'those, this overstates the evidence; use weight_kind="precision".',
+            )
         findings += ["Some fits did NOT converge, so do not rely on these numbers."] * (not self.converged)
         return Report.of(title, [*schema.notes, *facts], shown, full, findings)
 

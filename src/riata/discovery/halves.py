@@ -12,7 +12,7 @@ from riata.selection.folds import shuffled
 def halves(loss: Loss, repeats: Floats | None, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Two that share no observation, with each class dealt out evenly. A row's `repeats` fall on either side."""
     if repeats is not None and repeats.max() > 1:
-        first = rng.binomial(repeats.astype(np.int64), 0.5) / np.maximum(repeats, 1)
+        first = rng.binomial(counts := repeats.clip(0, 1e15).astype(np.int64), 0.5) / np.maximum(counts, 1)
     else:
         first = np.zeros(len(loss.y))
         first[shuffled(None, loss, rng)[rng.integers(2) :: 2]] = 1

@@ -13,7 +13,7 @@ from riata.discovery.noise_level import at_noise_level, noise_multiple
 from riata.families import Gaussian, Loss
 from riata.kernels import active_set
 from riata.kernels import nodewise as kernels
-from riata.kernels.nodewise import IS_DONE, OWN, SPANNED, TWIN, TWIN_CORRELATION
+from riata.kernels.nodewise import IS_DONE, OWN, SIZE, SPANNED, TWIN, TWIN_CORRELATION
 from riata.penalties import ElasticNet
 from riata.solve import Problem, Sample, Subproblem
 
@@ -21,6 +21,7 @@ _MOST_POOLED_ROWS = 3000
 _MOST_POOLED_ENTRIES = 1 << 27
 _ENTRIES_AT_ONCE = 1 << 20
 _MOST_ROUNDS = 200
+_STRONG = 3.0  # the ratio of a coefficient to λ
 
 
 class Whitened:
@@ -49,6 +50,10 @@ class Span:
         own = left / sizes[: self.rank] * (np.vecdot(left, left) > 1 - 1e-9)[:, None]
         self._own = own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-300)
 
+    @property
+    def leverages(self) -> Floats:
+        return np.vecdot(self._basis.T, self._basis.T)
+
     def removed(self, vectors: Floats, columns: Indices) -> Floats:
         """What the space leaves of each vector, if the corresponding one of `columns` is first taken out of it."""
         shares = vectors @ self._basis.T
@@ -56,6 +61,10 @@ class Span:
         own = self._own[np.searchsorted(self._index, columns[rows])]
         shares[rows] -= own * np.vecdot(own, shares[rows])[:, None]
         return vectors - shares @ self._basis
+
+
+def _less(vector: Floats, others: Floats) -> Floats:
+    return vector - lapack.dposv(others @ others.T + 1e-13 * np.eye(len(others)), others @ vector)[1] @ others
 
 
 def nodewise(space: Whitened, free: Flags, penalised: Flags) -> _Pooled | _OneByOne:
@@ -91,7 +100,10 @@ class _Pooled:
         return rests / np.where(lengths > SPANNED * np.linalg.norm(values, axis=1, keepdims=True), lengths, np.inf)
 
     def residuals(self, index: Indices) -> tuple[Floats, bool]:
-        """They are 0 for a column that the others span. Also says whether all fits converged."""
+        """The lasso's, and then those that are also free of its strong columns; and whether all fits converged.
+
+        Both are 0 for a column that the others span.
+        """
         count, room, targets = len(index), self._room, self._units(index)
         ledger = np.zeros((count, kernels.ENTRIES), np.int64)
         ledger[:, OWN], ledger[:, TWIN] = (
@@ -110,8 +122,14 @@ class _Pooled:
                 break
             scans = nodes.residuals[which].astype(np.float32) @ self._rough.T
             kernels.improve(self._pool, nodes, which, scans, self._level, self._joining, quadratic, work)
-        is_left = np.linalg.norm(nodes.residuals, axis=1, keepdims=True) >= SPANNED
-        return nodes.residuals * is_left, bool(ledger[:, IS_DONE].all())
+        is_strong = np.abs(nodes.coefs) > _STRONG * nodes.lambdas[:, None]
+        is_strong &= np.arange(room) < ledger[:, SIZE, None]
+        is_strong[:, 0] |= ledger[:, TWIN] >= 0
+        strict = nodes.residuals.copy()
+        for k in np.flatnonzero(is_strong.any(axis=1)):
+            strict[k] = _less(strict[k], self._pool[nodes.members[k, is_strong[k]]])
+        is_left = np.linalg.norm(strict, axis=1, keepdims=True) >= SPANNED
+        return np.array([nodes.residuals, strict]) * is_left, bool(ledger[:, IS_DONE].all())
 
 
 class _OneByOne:
@@ -136,6 +154,9 @@ class _OneByOne:
         problem = Problem.pose(sample, ElasticNet.mix(1, factors, -unbounded, unbounded), True, False, 1e-9)
         problem, batch = at_noise_level(problem, min(sample.n_used, len(others) + 1), np.inf)
         errors = sample.loss.y - Subproblem(problem, batch.columns).columns.times(batch.points)
-        return errors[:, space.used] * space.roots * (
-            loss.weights @ errors[0] ** 2 >= (SPANNED * sample.y_spread) ** 2
-        ), bool(batch.converged[0])
+        sizes, residual = np.abs(batch.points[0, 1:]), errors[0, space.used] * space.roots
+        strict = residual
+        if len(strong := batch.columns[sizes > _STRONG * batch.lambdas[0] * problem.penalty.lasso[batch.columns]]):
+            strict = Span(space, np.union1d(strong, np.flatnonzero(factors == 0))).removed(residual[None], index)[0]
+        is_left = strict @ strict >= (SPANNED * sample.y_spread) ** 2 * space.curvatures.sum()
+        return np.array([[residual], [strict]]) * is_left, bool(batch.converged[0])

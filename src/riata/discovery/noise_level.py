@@ -9,10 +9,12 @@ import numpy as np
 import scipy
 
 from riata.arrays import Floats
+from riata.families import Binomial
 from riata.kernels.nodewise import GRID_RATIO
 from riata.solve import Batch, Problem, Solver, Subproblem
 
 _STEPS = 400
+_LEAST_SHARE = 0.6  # of the null model's noise
 _ROWS_PER_NOISE_COLUMN = 8
 
 
@@ -37,7 +39,9 @@ def at_noise_level(problem: Problem, n_rows: float, most_columns: float) -> tupl
             return np.sqrt(2 * np.maximum(batch.losses, 0))
         slopes = Subproblem(problem, batch.columns).evaluate(batch.points, keep_slopes=True).slopes
         assert slopes is not None
-        return noise_of(slopes, sample.loss.weights)
+        # Classes that can be told apart leave ever smaller residuals, which would take λ to 0.
+        least = _LEAST_SHARE * math.sqrt(sample.curvature) * isinstance(sample.family, Binomial)
+        return np.maximum(noise_of(slopes, sample.loss.weights), least)
 
     (last,) = solver.solve(np.array([solver.lambda_max or 1.0]))
     if not solver.lambda_max:

@@ -11,6 +11,7 @@ import numpy as np
 
 from riata import fitting
 from riata.arrays import Flags, Floats, Indices
+from riata.discovery.finding import repeated_count
 from riata.discovery.halves import bootstrap, halves
 from riata.discovery.stability import Stability
 from riata.errors import InputError, SeparationError
@@ -44,9 +45,13 @@ def select_stably(inputs: Inputs, rows: Rows, plan: Resampling, progress: Progre
         inputs.factors == 0,
         (inputs.factors > 0) & (inputs.factors < np.inf) & ~sample.plain.inert[: len(inputs.names)],
     )
-    if rows.count < _LEAST_ROWS or not (count := int(candidates.sum())):
-        raise InputError(f"stability needs at least {_LEAST_ROWS} rows, and a penalised column that is not constant")
-    most = plan.max_columns or _columns_allowed(plan, count, (rows.count / 2 - free.sum()) / 2)
+    if rows.count < _LEAST_ROWS:
+        raise InputError(f"stability needs at least {_LEAST_ROWS} rows, not {rows.count:g}")
+    if not (count := int(candidates.sum())):
+        raise InputError("there is nothing to select: every column is constant, excluded or unpenalised")
+    # Among so many columns, a row that is in both halves would make its noise look stable.
+    repeats = None if count >= sample.n_used else rows.repeats
+    most = min(plan.max_columns or 0, count) or _columns_allowed(plan, count, (rows.count / 2 - free.sum()) / 2)
     progress.expect(plan.resamples)
 
     def entries(uses: Floats) -> tuple[Indices | None, bool]:
@@ -60,7 +65,7 @@ def select_stably(inputs: Inputs, rows: Rows, plan: Resampling, progress: Progre
 
     def run(rng: np.random.Generator) -> list[tuple[Indices | None, bool]]:
         loss = inputs.loss
-        parts = [bootstrap(loss, rows.repeats, rng)] if plan.is_bootstrap else halves(loss, rows.repeats, rng)
+        parts = [bootstrap(loss, repeats, rng)] if plan.is_bootstrap else halves(loss, repeats, rng)
         return list(map(entries, parts))
 
     rngs = rng.spawn(plan.resamples if plan.is_bootstrap else plan.resamples // 2)
@@ -80,16 +85,19 @@ def select_stably(inputs: Inputs, rows: Rows, plan: Resampling, progress: Progre
     threshold = plan.threshold or max((1 + scale / plan.false_selections) / 2, _LOWEST)
     if plan.is_bootstrap:
         threshold, scale = plan.threshold or _USUAL, math.nan
-    elif threshold > 1:
+    elif threshold > 1 or (
+        plan.lam is None and not plan.max_columns and scale / (2 * threshold - 1) > 1.000001 * plan.false_selections
+    ):
         raise InputError(
             f"the fits select too many of the {count:,} columns for any threshold to keep false selections under "
-            f"{plan.false_selections:g}; lower max_columns, or raise lam or false_selections"
+            f"{plan.false_selections:g}; raise false_selections, or select fewer"
         )
     centred = sample.plain if sample.is_centred else Sample(sample.design, sample.loss, sample.names, True)
     clusters = [each[candidates[each]] for each in clusters_around(centred, frequency, plan.correlation)]
     return Stability(
         fitting.schema_of(inputs, sample, entered[0, :0], 1.0),
         all(converged for _, converged in found),
+        None if repeats is None else repeated_count(rows),
         frequency=np.where(free, 1.0, frequency),
         threshold=threshold,
         bound=scale / (2 * threshold - 1),

@@ -10,6 +10,7 @@ import numpy as np
 from riata import fitting
 from riata.arrays import Floats, Indices
 from riata.discovery.evidence import SampleSplit
+from riata.discovery.finding import repeated_count
 from riata.discovery.halves import halves
 from riata.discovery.noise_level import at_noise_level
 from riata.discovery.wald import Wald, expected_loss, wald
@@ -63,22 +64,23 @@ def split(inputs: Inputs, rows: Rows, count: int, lam: float | None, progress: P
             places = np.searchsorted(index, found.columns)
             estimates[k, places], errors[k, places], dfs[k] = found.estimates, found.errors, found.df
     schema, converged = fitting.schema_of(inputs, sample, free[:0], 1.0), all(each[2] for each in outcomes)
-    return SampleSplit(schema, converged, inputs.factors < np.inf, index, was_selected, estimates, errors, dfs)
+    return SampleSplit(
+        schema, converged, repeated_count(rows), inputs.factors < np.inf, index, was_selected, estimates, errors, dfs
+    )
 
 
-def _half(inputs: Inputs, rows: Rows, uses: Floats) -> tuple[Inputs, float]:
-    """The inputs on a half, and its number of observations."""
+def _half(inputs: Inputs, rows: Rows, uses: Floats) -> tuple[Inputs, Rows]:
     half = inputs.part(uses)
-    return half, replace(
-        rows, outcomes=half.outcomes, repeats=None if rows.repeats is None else rows.repeats * uses
-    ).count
+    return half, Rows(None, half.outcomes, None if rows.repeats is None else (rows.repeats * uses).round())
 
 
 def _select(inputs: Inputs, rows: Rows, uses: Floats, lam: float | None, most: float) -> tuple[Indices, bool]:
-    half, n_rows = _half(inputs, rows, uses)
+    half, rows = _half(inputs, rows, uses)
     problem = half.problem(half.posed(100)[1], 1.0)
     batch = (
-        at_noise_level(problem, n_rows, max(_LASSO_SHARE * most, 1))[1] if lam is None else solve_one(problem, lam)[1]
+        at_noise_level(problem, rows.count, max(_LASSO_SHARE * most, 1))[1]
+        if lam is None
+        else solve_one(problem, lam)[1]
     )
     sizes = np.abs(batch.points[0, 1:]) * problem.penalty.selectable[batch.columns]
     selected = batch.columns[np.argsort(-sizes)[: np.count_nonzero(sizes)]]
@@ -101,17 +103,14 @@ def _with_neighbours(problem: Problem, selected: Indices, most: int) -> Indices:
 
 def _test(inputs: Inputs, rows: Rows, uses: Floats, selected: Indices) -> Wald | None:
     """In the user's units."""
-    half, n_rows = _half(inputs, rows, uses)
+    half, rows = _half(inputs, rows, uses)
     sample = half.sample(None)
-    if len(selected) + sample.fit_intercept >= min(round(n_rows), sample.n_used + (not sample.family.is_least_squares)):
+    if len(selected) + sample.fit_intercept >= min(rows.count, sample.n_used + (not sample.family.is_least_squares)):
         return None
     solution, rank = estimate(sample, sample.columns(selected), np.ones(len(selected), bool), TOL)
     likelihood = replace(solution.likelihood, loss=expected_loss(sample))
     if not solution.converged or (information := likelihood.inform(likelihood.at(solution.point))) is None:
         return None
-    lacks_columns = half.outcomes.classes is None or half.outcomes.trials is not None  # one trial has no other variance
-    found = wald(
-        likelihood, solution.point, information, rank, n_rows, half.outcomes.total_weight, lacks_columns=lacks_columns
-    )
+    found = wald(likelihood, solution.point, information, rank, rows, is_wary=True)
     scale = sample.scale[found.columns]
     return found._replace(estimates=found.estimates / scale, errors=found.errors / scale)

@@ -13,9 +13,12 @@ from riata.arrays import Flags, Floats, Indices, read_only
 from riata.discovery.finding import Finding
 from riata.errors import listing
 from riata.lazy import lazy
+from riata.per_column import positions
 from riata.results import Table
 from riata.results.table import number
 from riata.results.text import counted, printable
+
+_OFTEN = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +62,12 @@ class Stability(Finding):
 
     def paths(self, columns: Any) -> Floats:
         """Column × k: the share of the resamples in which each of `columns` was among the first k + 1 to enter."""
-        index = np.arange(len(self.frequency))[columns].reshape(-1)
+        index = np.concatenate(
+            [
+                np.empty(0, np.intp),
+                *(positions(key, "columns", self.feature_names, {}) for key in np.array(columns, object).ravel()),
+            ]
+        )
         shares = np.array([(self._entered == j).mean(axis=0) for j in index]).reshape(len(index), self.max_columns)
         return np.maximum(shares.cumsum(axis=1), self._free[index, None])
 
@@ -92,7 +100,14 @@ class Stability(Finding):
             f"A frequency of {number(self.threshold, 2)} is reached by {counted(len(chosen), 'column')}{names}. "
             + ("A bootstrap gives no bound on false selections." if is_bootstrap else promise)
         ]
+        if not is_bootstrap and (self.frequency[~self._free] > _OFTEN).sum() >= self.max_columns <= 10:
+            findings.append(
+                f"More than {counted(self.max_columns, 'column')} may have effects, and crowd each other out. "
+                "A larger false_selections makes room."
+            )
         for members in self._clusters:
+            if self.frequency[members[0]] >= self.threshold:
+                findings.append(f"{self._names(members[:1])[0]!r} may stand for {listing(self._names(members[1:]))}.")
             if self.frequency[members[0]] < self.threshold <= (share := self.cluster_frequency[members[0]]):
                 findings.append(
                     f"The correlated columns {listing(self._names(members))} share their votes: none reaches the "

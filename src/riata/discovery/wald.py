@@ -10,6 +10,7 @@ import numpy as np
 from riata.arrays import Floats, Indices
 from riata.families import Loss
 from riata.inference.residuals import squared_pearson
+from riata.inference.rows import Rows
 from riata.solve import Information, Likelihood, Rank, Sample
 
 _ESTIMABLE = 1e-6
@@ -31,23 +32,27 @@ def expected_loss(sample: Sample) -> Loss:
     return Loss(loss.family, loss.y, loss.constants, loss.weights, loss.offset)
 
 
+def squared_scores(slopes: Floats, leverages: Floats, repeats: Floats | None, power: int = 1) -> Floats:
+    """Each row's part in a sandwich estimate (HC2, or HC3 at a `power` of 2)."""
+    counts = 1 if repeats is None else np.maximum(repeats, 1e-300)
+    return slopes**2 / counts / np.maximum(1 - leverages / counts, 1e-3) ** power
+
+
 def wald(
-    likelihood: Likelihood,
-    point: Floats,
-    information: Information,
-    rank: Rank,
-    n_rows: float,
-    total_weight: float,
-    *,
-    lacks_columns: bool = False,
+    likelihood: Likelihood, point: Floats, information: Information, rank: Rank, rows: Rows, *, is_wary: bool
 ) -> Wald:
-    """A model that `lacks_columns` has counts that vary more than their family says, so that is measured."""
-    family, df, dispersion = likelihood.loss.family, math.inf, 1.0
-    if family.estimates_dispersion or lacks_columns:
-        position, df = likelihood.at(point), n_rows - len(rank.kept)
-        dispersion = total_weight * float(squared_pearson(position.slopes, position.curvatures).sum()) / df
-        dispersion = dispersion if family.estimates_dispersion else max(dispersion, 1.0)
-    errors = np.linalg.norm(information.inverse_root(), axis=0) * math.sqrt(dispersion / total_weight)
+    """One that `is_wary` does not trust the family's variance of a count, and takes the largest of three errors."""
+    family, columns, total = likelihood.loss.family, likelihood.columns, rows.outcomes.total_weight
+    position, df, root = likelihood.at(point), float(rows.count - len(rank.kept)), information.inverse_root()
+    dispersion = total * float(squared_pearson(position.slopes, position.curvatures).sum()) / df
+    is_wary &= not family.is_least_squares and (rows.outcomes.classes is None or rows.outcomes.trials is not None)
+    factor = dispersion if family.estimates_dispersion else max(dispersion, 1.0) if is_wary else 1.0
+    variances = np.vecdot(root.T, root.T) * factor / total
+    if is_wary:
+        scores = squared_scores(position.slopes, position.curvatures * columns.squared_lengths(root), rows.repeats, 2)
+        inverse = root.T @ root
+        variances = np.maximum(variances, np.vecdot(inverse @ columns.gram(scores), inverse))
+    errors, df = np.sqrt(variances), df if is_wary or family.estimates_dispersion else math.inf
     is_known = np.isin(np.arange(len(point)), rank.kept)
     is_known &= ~(np.abs(rank.nulls) > _ESTIMABLE * np.linalg.norm(rank.nulls, axis=1, keepdims=True)).any(axis=0)
     return Wald(

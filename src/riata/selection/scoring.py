@@ -87,7 +87,7 @@ class Scorer:
         self._progress.expect(count * sum(len(lambdas) for _, lambdas in jobs))
         tasks: list[Callable[[], Any]] = [*beside, *(partial(self._score_fold, k, jobs) for k in range(count))]
         most, design = partial(most_at_once, inputs, reads_rows=not self._fold_moments), inputs.design
-        useful = count if design.has_dear_scans else min(count, design.workers.count)
+        useful = count if design.generous_width else min(count, design.workers.count)
         # Where the worst case would leave many threads idle, one fold goes first to show how wide the fits get.
         first = [tasks.pop(len(beside))()] if 2 * most() < min(most(width=0), useful) else []
         limit = most(width=int(1.3 * self._widest)) if first else most()

@@ -15,7 +15,6 @@ from riata.solve.screening import Screen
 
 _LONGEST_BATCH = 1.2  # in log λ
 _BATCH_ENTRIES = 1 << 22  # of residuals, or of gradients
-_DEAR_MARGIN = 2.0
 _GROUP = 4  # scans take this many λ for the price of one
 
 
@@ -31,9 +30,8 @@ class Planner:
         else:
             share = 0.7 if problem.sample.family.is_least_squares else 0.35
             self._cheap = share * max(math.sqrt(5e6 / design.n_rows + 3 * design.n_columns), 72)
-        self._margin = _DEAR_MARGIN if design.has_dear_scans and not self._is_tall else 1.0
-        if self._margin > 1:
-            self._cheap = max(4 * self._cheap, min(design.n_rows, 4000))
+        self._generous = 0 if self._is_tall else design.generous_width
+        self._cheap = max(self._cheap, self._generous)
 
     def plan(self, screen: Screen, start: float, route: Floats, kept: Indices) -> tuple[int, Indices | None]:
         """How many of `route` to solve after λ = `start`, and the columns to add to `kept`, or None for all."""
@@ -46,7 +44,7 @@ class Planner:
             levels, ranks = screen.forecast(route[size - 1])
             levels[kept] = 0
             wanted = 1.2 * np.count_nonzero(levels > 1) + 0.35 * len(kept) * math.log(start / route[size - 1]) + 30
-            wanted *= self._margin
+            wanted = max(wanted, min(2 * wanted, self._generous))
             if wanted <= 1.2 * room or size <= _GROUP:
                 break
             # The number of candidates grows with the square of the distance.
@@ -56,7 +54,7 @@ class Planner:
             return size, None
         ranks[screen.violators] += 10
         ranks[kept] = 0
-        candidates = (ranks > 0.6 / self._margin**0.5).nonzero()[0]
+        candidates = (ranks > (0.4 if self._generous else 0.6)).nonzero()[0]
         if len(candidates) > count:
             candidates = candidates[np.argpartition(ranks[candidates], -count)[-count:]]
         return size, self._problem.penalty.completed(candidates)

@@ -48,7 +48,7 @@ def debias(
 
     def job(data: Inputs, rows: Rows, progress: Progress) -> Debiased:
         chosen = positions(columns, "columns", data.names, data.layout.encoding.groups() if data.layout else {})
-        return discovery.debias(_with_likelihood(data, "debias"), chosen, level, rows.count, progress)
+        return discovery.debias(_with_likelihood(data, "debias"), chosen, level, rows, progress)
 
     return _run(debias, X, y, {"columns": columns, "lam": lam}, options, job, has_references=True)
 
