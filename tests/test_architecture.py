@@ -8,10 +8,11 @@ import riata
 SOURCE = Path(riata.__file__).parent
 LAYERS = [
     {"arrays", "errors", "lazy", "progress", "version"},
-    {"devices", "mapped"},
+    {"devices", "mapped", "sharded"},
     {"checks", "names", "workers", "kernels", "plots", "files"},
     {"conversions", "design", "families", "penalties", "tables"},
     {"solve", "options", "outcomes", "recipe", "z_scores"},
+    {"cluster"},
     {"preparation", "per_column", "pairings"},
     {"inputs"},
     {"results", "estimator"},

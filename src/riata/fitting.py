@@ -12,6 +12,7 @@ from riata.estimator import Estimator, Finisher
 from riata.inputs import Inputs
 from riata.progress import Progress
 from riata.results import Baseline, Model, Path, Rows, Schema
+from riata.sharded import Sharded
 from riata.solve import Batch, Problem, Sample, Solver, automatic_grid, solve_one
 
 
@@ -123,7 +124,7 @@ class PathBuilder:
         needs_rows = (needs_rows and sample.family.is_by_row) or sample.family.joins_rows  # for the baseline hazards
         rows = (
             Rows(inputs.matrix, inputs.outcomes, inputs.options.n_jobs, sample.moments, sample.mean)
-            if needs_rows
+            if needs_rows and not isinstance(inputs.loss.y, Sharded)
             else None
         )
         return Path(lambdas, coefs, intercepts, converged, kkt, explained, l1_ratio, schema, rows)

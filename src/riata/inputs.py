@@ -163,9 +163,8 @@ class Inputs:
     def posed(self, lambda_count: int) -> tuple[Inputs, Sample]:
         """The `adapted` inputs and their sample, in the form that suits so many fits."""
         loss = self.loss
-        sample = self.sample(
-            Moments.of(self.design, loss.y, loss.weights) if self.prefers_moments(lambda_count) else None
-        )
+        sets = [None] * self.prefers_moments(lambda_count)
+        sample = self.sample(self.design.least_squares_moments(loss.y, loss.weights, sets)[0] if sets else None)
         return self.adapted(sample), sample
 
     def adapted(self, sample: Sample) -> Inputs:

@@ -30,6 +30,8 @@ class Outcomes:
     def check(cls, n_rows: int, family: Family, given: Mapping[str, Any]) -> Outcomes:
         """`given` holds y and any of the `ROLES`."""
         y, weights, offset, exposure, strata = map(given.get, ("y", *ROLES))
+        if isinstance(y, cls):  # a cluster's workers have checked their own rows
+            return y
         if n_rows == 0:
             raise InputError("X has no rows")
         if exposure is not None and family.joins_rows:
@@ -68,7 +70,7 @@ class Outcomes:
     @property
     def row_weights(self) -> Floats:
         """The weights without the trials."""
-        return np.ones(len(self.loss.y)) if self.weights is None else self.weights
+        return np.ones_like(self.loss.weights) if self.weights is None else self.weights
 
     @property
     def solver_loss(self) -> Loss:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from scipy import sparse
 
-from riata import checks, devices, tables
+from riata import checks, cluster, devices, tables
 from riata.design import Design, as_design, on_gpu
 from riata.errors import InputError, counting_rows, listing
 from riata.names import column_names
@@ -49,6 +49,14 @@ class Prepared:
         if not (isinstance(options.missing, str) and options.missing in tables.POLICIES):
             raise InputError(f"missing must be one of {listing(tables.POLICIES)}, not {options.missing!r}")
         drop, categorical = (_names(getattr(options, name), name) for name in ("drop", "categorical"))
+        reading = Reading(
+            options.formula, options.missing, drop, categorical, options.fit_intercept, most_columns, is_free
+        )
+        if cluster.is_dask(X):
+            if _is_own_series(given["y"], X):
+                given["y"] = given["y"].name
+            matrix, per_row, bound = cluster.ingested(X, given, options, reading)
+            return cls(matrix, per_row, options, bound)
         if not tables.is_table(X):
             if options.formula is not None:
                 raise InputError("a formula needs a table, such as a pandas or Polars data frame, as X")
@@ -63,10 +71,7 @@ class Prepared:
             raise InputError("a table has its own names, so it takes no feature_names")
         source = tables.source_of(X)
         if source is not X and _is_own_column(given["y"], X, source):
-            drop.append(given["y"].name)
-        reading = Reading(
-            options.formula, options.missing, drop, categorical, options.fit_intercept, most_columns, is_free
-        )
+            reading = replace(reading, drop=[*drop, given["y"].name])
         team = Workers(thread_count(options.n_jobs), options.memory_bytes)
         bound = team.run(partial(tables.bind, source, given, reading, team), long=False)
         return cls(bound.matrix, bound.per_row, options, bound)
@@ -109,6 +114,17 @@ def _is_own_column(y: Any, table: Any, source: Source) -> bool:
     name = getattr(y, "name", None)
     return (
         isinstance(name, str) and name in source and type(column := table[name]) is type(y) and bool(y.equals(column))
+    )
+
+
+def _is_own_series(y: Any, table: Any) -> bool:
+    """The same for Dask, which can tell from how y was made."""
+    name = getattr(y, "name", None)
+    return (
+        cluster.is_dask(y)
+        and name in getattr(table, "columns", ())
+        and isinstance(name, str)
+        and table[name]._name == y._name
     )
 
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from riata.arrays import equal_spans
+from riata.arrays import equal_spans, spans
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -127,6 +127,14 @@ class Workers:
         for other in others:
             total += other
         return total
+
+    def row_parts(self, n_rows: int, size: int) -> list[slice]:
+        return spans(n_rows, size)
+
+    def along_rows(self, task: Callable[[slice], Any], parts: Sequence[slice]) -> Any:
+        """The results of `task` on the `row_parts`, joined along their last axis."""
+        results = self.map(task, parts)
+        return results[0] if len(results) == 1 else np.concatenate(results, axis=-1)
 
     def run(self, job: Callable[[], Result], *, long: bool) -> Result:
         """Runs the call's one job, then ends the threads.

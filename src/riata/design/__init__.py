@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from riata import checks, devices
 from riata.arrays import ColumnList
 from riata.design import scattered
-from riata.design.base import FIT_BYTES, Design, Scan
+from riata.design.base import FIT_BYTES, Design, Scan, Storage
 from riata.design.columns import Block, Columns
 from riata.design.device import DeviceDesign, uploaded
 from riata.design.disk import dense_design
@@ -27,6 +27,7 @@ __all__ = [
     "Moments",
     "Scan",
     "StackedColumns",
+    "Storage",
     "as_design",
     "on_gpu",
 ]
@@ -51,6 +52,8 @@ def on_gpu(X: Any, workers: Workers) -> Any:
 
 def as_design(X: Any, workers: Workers | None = None, *, may_be_empty: bool = False) -> Design:
     """Wraps the user's X, without copying a dense array or changing anything."""
+    if isinstance(X, Storage):
+        return X.design(workers or Workers())
     if isinstance(X, ColumnList):
         return scattered.of_columns(X, workers or Workers())
     if devices.library_of(X):

@@ -12,6 +12,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Floats, Indices
 from riata.design.columns import Columns
+from riata.design.moments import Moments
 from riata.errors import InputError
 from riata.lazy import lazy
 from riata.workers import Workers
@@ -26,6 +27,13 @@ class Scan(NamedTuple):
     values: Floats  # k × p, perhaps with further columns of padding
     unit: Floats  # p
     error: Floats  # p
+
+
+class Storage(ABC):
+    """A matrix that brings its own design."""
+
+    @abstractmethod
+    def design(self, workers: Workers) -> Design: ...
 
 
 class Design(ABC):
@@ -64,6 +72,21 @@ class Design(ABC):
     def row_bands(self) -> Iterator[tuple[slice, Design]]:
         """Runs of rows that are cheap to read again and again, for as long as each is in hand."""
         yield slice(0, self.n_rows), self
+
+    def least_squares_moments(self, y: Floats, weights: Floats, sets: Sequence[Indices | None]) -> list[Moments]:
+        """Of each sorted set of rows, or of all for None, from one pass. A set must have some weight."""
+        found: list[Any] = [None] * len(sets)
+        for rows, band in self.row_bands():
+
+            def add(k: int, rows: slice = rows, band: Design = band) -> None:
+                if (own := sets[k]) is not None:
+                    own = own[slice(*np.searchsorted(own, [rows.start, rows.stop]))] - rows.start
+                if band is self or weights[rows][slice(None) if own is None else own].any():
+                    part = Moments.of(band, y[rows], weights[rows], own)
+                    found[k] = Moments.merged([found[k], part]) if found[k] else part
+
+            self.workers.map(add, range(len(sets)))
+        return found
 
     def beside(self, values: Any) -> Any:
         """An array where the products of X are formed."""

@@ -183,11 +183,13 @@ class Columns:
         return 1 + len(self.index)
 
     def parts(self, least_rows: int = 0) -> list[slice]:
-        return spans(self.n_rows, max(self.block_rows, least_rows))
+        return self.workers.row_parts(self.n_rows, max(self.block_rows, least_rows))
 
     def parts_for(self, count: int) -> list[slice]:
         """Parts small enough for `count` numbers per row to stay in cache."""
-        return spans(self.n_rows, min(self.block_rows, max(BLOCK_ENTRIES // max(count, 1), LEAST_BLOCK_ROWS)))
+        return self.workers.row_parts(
+            self.n_rows, min(self.block_rows, max(BLOCK_ENTRIES // max(count, 1), LEAST_BLOCK_ROWS))
+        )
 
     def all_rows(self) -> Block:
         return self.whole or self.read(slice(0, self.n_rows))
@@ -205,8 +207,7 @@ class Columns:
         return Columns(self.index, self.n_rows, self.workers, read, self.block_rows)
 
     def times(self, points: Floats) -> Floats:
-        products = self.workers.map(lambda rows: self.read(rows).times(points), self.parts())
-        return products[0] if len(products) == 1 else np.concatenate(products, axis=-1)
+        return self.workers.along_rows(lambda rows: self.read(rows).times(points), self.parts())
 
     def transposed_times(self, residuals: Floats) -> Floats:
         def part(rows: slice) -> Floats:
@@ -243,7 +244,7 @@ class Columns:
             products = self.read(rows).times(matrix)
             return np.einsum("ki,ki->i", products, products)
 
-        return np.concatenate(self.workers.map(part, self.parts_for(len(matrix))))
+        return self.workers.along_rows(part, self.parts_for(len(matrix)))
 
     def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
         """The Gram matrix with `y` as one more column."""

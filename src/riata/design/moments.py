@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.linalg import blas
 
 from riata.arrays import Floats, Indices
-from riata.design.base import Design
+
+if TYPE_CHECKING:
+    from riata.design.base import Design
+
+Weighed = tuple[Any, Floats, Floats]
+"""A weight, and the means and variances under it."""
+
+
+def merged_moments(first: Weighed, second: Weighed) -> Weighed:
+    """Chan's formula. The second must have some weight."""
+    (_, mean, variance), share = first, second[0] / (weight := first[0] + second[0])
+    step = second[1] - mean
+    return weight, mean + share * step, (1 - share) * (variance + share * step**2) + share * second[2]
 
 
 @dataclass(frozen=True)
@@ -45,21 +57,6 @@ class Moments:
         excess, covariance = sums[0, 1:].copy(), np.outer(sums[0, 1:], -sums[0, 1:])
         covariance += sums[1:, 1:]
         return cls(len(y), weight, pivot, excess, covariance)
-
-    @classmethod
-    def of_each(cls, design: Design, y: Floats, weights: Floats, sets: Sequence[Indices]) -> list[Moments]:
-        """Of each sorted set of rows, which must have some weight, from one pass."""
-        found: list[Any] = [None] * len(sets)
-        for rows, band in design.row_bands():
-
-            def add(k: int, rows: slice = rows, band: Design = band) -> None:
-                own = sets[k][slice(*np.searchsorted(sets[k], [rows.start, rows.stop]))] - rows.start
-                if band is design or weights[rows][own].any():
-                    part = cls.of(band, y[rows], weights[rows], own)
-                    found[k] = cls.merged([found[k], part]) if found[k] else part
-
-            design.workers.map(add, range(len(sets)))
-        return found
 
     @classmethod
     def merged(cls, parts: Sequence[Moments]) -> Moments:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riata.arrays import Floats, Indices, spans
+from riata.arrays import Floats, Indices
 from riata.design.columns import BLOCK_ENTRIES, LEAST_BLOCK_ROWS, Block, Columns
 
 
@@ -21,7 +21,8 @@ class _StackedBlock(Block):
         owner = self.owner
         spread = np.zeros((len(points), owner.n_lanes * owner.plain.width))
         spread[:, owner.places[1:]] = points[:, 1:]
-        return self.plain.times(spread.reshape(-1, owner.plain.width)).reshape(len(points), owner.n_lanes, -1)
+        products = self.plain.times(spread.reshape(-1, owner.plain.width))
+        return products.reshape(len(points), owner.n_lanes, products.shape[-1])
 
     def transposed_times(self, residuals: Floats) -> Floats:
         products = self.plain.transposed_times(residuals.reshape(-1, residuals.shape[-1]))
@@ -46,19 +47,18 @@ class StackedColumns(Columns):
 
     def coupled_gram(self, curvatures: Floats, weights: Floats) -> Floats:
         """The Hessian if each row's is diag(c) − c·cᵀ / weight, for its `curvatures` c (lane × row)."""
-        roots = 1 / np.sqrt(np.where(weights > 0, weights, 1))
         lanes = [np.flatnonzero(self.lanes == lane) for lane in range(self.n_lanes)]
 
         def part(rows: slice) -> Floats:
-            values = self.read(rows).transposed()
-            scaled = (curvatures[:, rows] * roots[rows])[self.lanes]
+            values, own_weights, own_curvatures = self.read(rows).transposed(), weights[rows], curvatures[:, rows]
+            scaled = (own_curvatures * (1 / np.sqrt(np.where(own_weights > 0, own_weights, 1))))[self.lanes]
             scaled *= values
             product = scaled @ scaled.T
             product *= -1
             for lane, own in enumerate(lanes):
-                rooted = values[own] * np.sqrt(curvatures[lane, rows])
+                rooted = values[own] * np.sqrt(own_curvatures[lane])
                 product[np.ix_(own, own)] += rooted @ rooted.T
             return product
 
-        parts = spans(self.n_rows, max(BLOCK_ENTRIES // self.width, min(self.width, 1024)))
+        parts = self.workers.row_parts(self.n_rows, max(BLOCK_ENTRIES // self.width, min(self.width, 1024)))
         return self.workers.sum(part, parts, 8 * self.width**2)

@@ -18,6 +18,7 @@ from riata.design.base import Design, Scan
 from riata.design.columns import BLOCK_ENTRIES, SAFE_SHIFT, Columns
 from riata.design.dense import DenseDesign
 from riata.design.lockstep import Lockstep
+from riata.design.moments import Weighed, merged_moments
 from riata.workers import Workers
 
 _KEPT_SHARE, _FITS_SHARE = 0.15, 0.65  # of the memory; the kept columns are held twice while they are renewed
@@ -34,7 +35,7 @@ class _Request:
 
 
 class Findings(NamedTuple):
-    moments: list[tuple[float, Floats, Floats]]  # the weight, means and variances
+    moments: list[Weighed]
     products: Floats | None
     columns: Array
 
@@ -155,17 +156,14 @@ class TiledDesign(Design):
         )
         kept, fresh = self._room_for([each.index for each in keeping])  # type: ignore[misc]
         residuals = np.vstack([each.residuals for each in scanning]) if scanning else None  # type: ignore[misc]
-        totals, moments = np.zeros((len(weighing), self.n_columns)), np.zeros((len(weighing), 2, self.n_columns))
+        moments = np.zeros((len(weighing), 3, self.n_columns))
         for each in scanning:
             each.answer = np.zeros((len(each.residuals), self.n_columns))  # type: ignore[arg-type]
 
         def absorb(found: Findings, rows: slice, columns: slice) -> None:
-            for k, (weight, mean, variance) in enumerate(found.moments):
-                if weight:  # Chan's formula
-                    totals[k, columns] += weight
-                    (level, spread), share = moments[k, :, columns], weight / totals[k, columns]
-                    spread += share * (variance - spread + (1 - share) * (mean - level) ** 2)
-                    level += share * (mean - level)
+            for sums, own in zip(moments, found.moments, strict=True):
+                if own[0]:
+                    sums[:, columns] = merged_moments(tuple(sums[:, columns]), own)
             start = 0
             for each in scanning:
                 each.answer[:, columns] += found.products[start : (start := start + len(each.answer))]  # type: ignore[index]
@@ -175,7 +173,7 @@ class TiledDesign(Design):
         pivot = self.plain_moments[0] if scanning else None
         self._visit(Visit([each.weights for each in weighing], residuals, pivot, fresh), absorb)  # type: ignore[misc]
         self._kept = kept
-        for each, (mean, variance) in zip(weighing, moments, strict=True):
+        for each, (_, mean, variance) in zip(weighing, moments, strict=True):
             each.answer = mean.copy(), np.maximum(variance, 0)
         for each in keeping:
             each.answer = kept

@@ -17,6 +17,7 @@ from riata.devices import namespace
 from riata.errors import InputError, listing
 from riata.families.links import LINKS, Link
 from riata.kernels import losses
+from riata.sharded import Sharded, by_row, total
 
 _FLATTEST = 1e-3  # of the expected curvature, which keeps Newton steps finite
 
@@ -199,7 +200,7 @@ class Family(ABC):
 
     def open_sides(self, y: Floats) -> Floats:
         """For each row, the direction (−1 or 1) in which its loss falls for ever, or else 0."""
-        (low, high), sides = self.mean_range, np.zeros(len(y))
+        (low, high), sides = self.mean_range, np.zeros_like(y)
         for reached, end in zip((y <= low, y >= high), _linked(self.link, self.mean_range), strict=True):
             if math.isinf(end):
                 sides += math.copysign(1, end) * reached
@@ -256,7 +257,7 @@ def best_shift(loss: Loss, offsets: Floats, level: float, stride: float = 0.0) -
     """Walks downhill from a guess, without leaving the valid intercepts, until it has passed the best."""
 
     def slope(intercept: float) -> float:
-        return float(loss.at(np.full((1, len(loss.y)), intercept)).slopes.sum())
+        return float(loss.at_level(intercept).slopes.sum())
 
     low, high = np.subtract(loss.family.linear_range, (offsets.min(), offsets.max()))
     if not low < high:
@@ -303,9 +304,33 @@ class Loss:
 
     def at(self, etas: Floats) -> Derivatives:
         """The loss at linear predictors (k × n) that lack the offset. Overwrites `etas`."""
+        if isinstance(etas, Sharded):
+            return Derivatives(total(self._part_of_at(0), etas, *self._arrays), *self.row_derivatives(etas))
         if self.offset is not None:
             etas += self.offset
         return self.family.derivatives(self, etas)
+
+    def at_level(self, level: Any) -> Derivatives:
+        """With the same linear predictor in every row, or the same for each output."""
+        return self.at(
+            by_row(lambda weights: np.repeat(np.array(level, float)[None, ..., None], len(weights), -1), self.weights)
+        )
+
+    def row_derivatives(self, etas: Floats) -> tuple[Floats, Floats]:
+        """The slopes and the curvatures, which a cluster need not compute until they are used."""
+        if not isinstance(etas, Sharded):
+            return self.at(etas)[1:]
+        return by_row(self._part_of_at(1), etas, *self._arrays), by_row(self._part_of_at(2), etas, *self._arrays)
+
+    @property
+    def _arrays(self) -> tuple[Any, ...]:
+        return self.y, self.constants, self.weights, self.offset
+
+    def _part_of_at(self, field: int) -> Callable[..., Floats]:
+        kind, family = type(self), self.family
+        return lambda etas, *arrays: (
+            kind(family, *arrays).at(np.array(etas))[field] if etas.size else (etas[0], etas, etas[0])[field]
+        )
 
     def values(self, etas: Floats) -> Floats:
         """The losses alone. It leaves `etas` as they are."""

@@ -14,6 +14,7 @@ from riata.devices import namespace
 from riata.errors import InputError
 from riata.families.base import Family, Loss, Response
 from riata.kernels import losses
+from riata.sharded import by_row
 
 
 class PowerVariance(Family):
@@ -149,7 +150,9 @@ class Tweedie(PowerVariance):
         # With many zeros the mean deviance is far from the best dispersion.
         def cost(shift: float) -> float:
             dispersion = guess * np.exp(shift)
-            return deviance / (2 * dispersion) - repeats @ self.saturated_log_density(y, None, dispersion / precisions)
+            return deviance / (2 * dispersion) - repeats @ by_row(
+                self.saturated_log_density, y, None, dispersion / precisions
+            )
 
         return float(guess * np.exp(scipy.optimize.minimize_scalar(cost, bracket=(0, 0.5), options={"xtol": 1e-7}).x))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import scipy
@@ -12,6 +13,7 @@ from riata.arrays import Array, Floats
 from riata.errors import InputError, listing
 from riata.families.base import Derivatives, Family, Loss, Response
 from riata.kernels import losses
+from riata.sharded import by_row
 
 MOST_OUTPUTS = 1000
 
@@ -59,7 +61,7 @@ class Multinomial(Family):
         )
 
     def means(self, etas: Floats, axis: int) -> Floats:
-        return scipy.special.softmax(etas, axis)
+        return by_row(partial(scipy.special.softmax, axis=axis), etas)
 
     def targets(self, y: Floats) -> Floats:
         return 1.0 * (y == np.arange(self.n_outputs)[:, None])
@@ -91,7 +93,9 @@ class Multinomial(Family):
 
     def falls_for_ever(self, loss: Loss, ranks: Floats) -> bool:
         """It does if every row's own class ranks first, and some strictly."""
-        margins = (ranks[loss.y.astype(np.intp), np.arange(len(loss.y))] - ranks)[:, loss.weights > 0]
+        margins = by_row(lambda y, each: each[y.astype(np.intp), np.arange(len(y))] - each, loss.y, ranks)[
+            :, loss.weights > 0
+        ]
         return bool(margins.min() >= 0 and margins.max() > 0)
 
 

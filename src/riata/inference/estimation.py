@@ -21,6 +21,7 @@ from riata.inference.residuals import squared_pearson
 from riata.inference.rows import Estimate, Evaluated, Rows
 from riata.inputs import checked_sample
 from riata.options import Options
+from riata.outcomes import Outcomes
 from riata.penalties import Form
 from riata.preparation import Prepared
 from riata.progress import Progress
@@ -95,7 +96,10 @@ def fit(X: object, y: object, request: Request, options: Options, call: str) -> 
         solution, rank = _solve(sample, rows, prepared.layout, request)
         return _result(_evaluated(sample, rows, solution, rank), solution, schema, replace(request, clusters=codes))
 
-    return prepared.run(job, may_be_empty=True)
+    glm = prepared.run(job, may_be_empty=True)
+    if isinstance(given["y"], Outcomes):  # this frees the cluster, which may be closed before the result is read
+        vars(glm).update(glm.__getstate__())
+    return glm
 
 
 def _solve(sample: Sample, rows: Rows, layout: Layout | None, request: Request) -> tuple[Solution, Rank]:
@@ -109,7 +113,7 @@ def _solve(sample: Sample, rows: Rows, layout: Layout | None, request: Request) 
     try:
         return estimate(sample, columns, np.ones(len(sample.names), bool), request.tol, firth_weight=firth_weight)
     except SeparationError as error:
-        levels = existence.pure_levels(sample, rows.frame, layout.encoding) if layout else []
+        levels = existence.pure_levels(sample, rows.frame, layout.encoding) if layout and rows.source else []
         raise existence.explained(error.columns, levels, sample.family) from None
 
 
@@ -185,7 +189,7 @@ def _null_loss(fit: Evaluated) -> float:
     null = sample.null_loss
     if loss.family is not sample.family:  # it has learnt its settings since
         intercept = loss.family.null_intercept(loss) if sample.fit_intercept else 0.0
-        null = float(loss.at(np.full((1, len(loss.y)), intercept)).losses[0])
+        null = float(loss.at_level(intercept).losses[0])
     return null if math.isfinite(null) else math.nan
 
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from riata import checks, plots, tables
 from riata.arrays import Array, Floats, Indices, read_only
+from riata.cluster import by_blocks
 from riata.design import as_design
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
 from riata.families import Family, NegativeBinomial
@@ -309,6 +310,7 @@ class GLM(Model):
 
     # Prediction
 
+    @by_blocks
     def predict(
         self,
         X: object,
@@ -420,7 +422,8 @@ class GLM(Model):
     def _attached(self) -> Rows:
         if self._rows is None:
             raise InputError(
-                "this needs the training rows, which a saved or pickled fit does not hold; call with_data(...) first"
+                "this needs the training rows, which a saved, pickled or Dask fit does not hold; "
+                "call with_data(...) first"
             )
         return self._rows
 

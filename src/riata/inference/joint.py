@@ -167,7 +167,7 @@ def fit(sample: Sample, rows: Rows, schema: Schema, tol: float) -> JointGLM:
     if isinstance(loss, CoxLoss):
         baseline, eta = Baseline.of(sample.design, loss, coef), sub.columns.times(found.point[None])[0]
         concordance = loss.concordance(eta if loss.offset is None else eta + loss.offset)
-    sizes = np.bincount(loss.y.astype(np.intp), rows.repeats_of(slice(None)) * (loss.weights > 0))
+    sizes = np.bincount(loss.y.astype(np.intp), rows.repeats_of(slice(None)) * (loss.weights > 0), max(count, 2))
     glm = JointGLM(
         coef=coef,
         intercept=intercept,

@@ -22,6 +22,7 @@ from riata.progress import Progress
 from riata.results import Schema
 from riata.results.schema import NewRows
 from riata.results.text import Frozen
+from riata.sharded import by_row, refuse
 from riata.solve import Basis, Information, Likelihood, Position, Sample
 from riata.tables import Frame
 
@@ -44,6 +45,8 @@ class Rows:
 
     @classmethod
     def check(cls, source: Any, n_rows: int, family: Family, given: dict[str, Any], weight_kind: str | None) -> Rows:
+        if isinstance(given["y"], Outcomes):
+            return cls.of(None, given["y"], weight_kind)
         y, weights = checks.array(given["y"], "y"), given["weights"]
         if (
             isinstance(family, Binomial)
@@ -103,14 +106,15 @@ class Rows:
         y, trials = outcomes.loss.y[used], None if outcomes.trials is None else outcomes.trials[used]
         # A weight can divide a dispersion. Where that is fixed, it can only multiply the log density.
         powers = self.repeats if family.estimates_dispersion else outcomes.weights
-        powers = np.ones(len(y)) if powers is None else powers[used]
+        powers = np.ones_like(y) if powers is None else powers[used]
         if not family.estimates_dispersion:
-            return float(powers @ family.saturated_log_density(y, trials, 1.0) - deviance / 2)
+            return float(powers @ by_row(family.saturated_log_density, y, trials, 1.0) - deviance / 2)
         precisions = self.precisions()[used]
         if not (dispersion := family.likelihood_dispersion(y, precisions, powers, deviance)):
             return math.inf
         return float(
-            powers @ family.saturated_log_density(y, trials, dispersion / precisions) - deviance / dispersion / 2
+            powers @ by_row(family.saturated_log_density, y, trials, dispersion / precisions)
+            - deviance / dispersion / 2
         )
 
     def has_outcomes_of(self, other: Rows) -> bool:
@@ -137,7 +141,8 @@ class Rows:
             )
 
     def on_design(self, schema: Schema, job: Callable[[Design], Result]) -> Result:
-        X = self.source
+        if (X := self.source) is None:
+            refuse()
         if schema.layout is not None:
             with np.errstate(all="ignore"):
                 X = schema.layout.encoding.matrix(X)
@@ -267,6 +272,6 @@ class Evaluated:
     @lazy
     def leverages(self) -> Floats:
         """The diagonal of the hat matrix, for one observation of each row."""
-        by_row = self.position.curvatures * self.likelihood.columns.squared_lengths(self.root)
-        leverages = self.rows.per_observation(by_row)
+        by_rows = self.position.curvatures * self.likelihood.columns.squared_lengths(self.root)
+        leverages = self.rows.per_observation(by_rows)
         return np.where(leverages > 1 - 1e-9, 1, leverages)

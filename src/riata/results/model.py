@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from riata import checks, plots, tables
 from riata.arrays import Array, Floats, Indices
+from riata.cluster import by_blocks
 from riata.errors import InputError, listing
 from riata.lazy import lazy
 from riata.results.schema import Described, Kind, Rows, Schema, Unseen
@@ -71,6 +72,7 @@ class Model(Frozen, Described, Stored):
         """Unpenalised columns that the others span. Their coefficients are 0."""
         return tuple(name for name in self.schema.aliased if not self.coef[self.feature_names.index(name)].any())
 
+    @by_blocks
     def predict(
         self,
         X: object,

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from riata import checks, plots
 from riata.arrays import Array, Flags, Floats, Indices, read_only
+from riata.cluster import by_blocks
 from riata.errors import InputError
 from riata.lazy import lazy
 from riata.results.model import Model
@@ -165,6 +166,7 @@ class Path(Frozen, Described, Stored):
             )
         return self[nearest]
 
+    @by_blocks
     def predict(
         self,
         X: object,

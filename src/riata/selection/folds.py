@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from riata.arrays import Array, Flags, Floats, Indices
 from riata.errors import InputError
 from riata.families import Loss
 from riata.results.text import counted
+from riata.sharded import Sharded, by_row, refuse, row_numbers
+
+_MOST_LABELS = 1000
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,9 @@ class Fold:
     def uses(self, weights: Floats) -> Array:
         """How often the fold trains on each row."""
         uses: Array
-        if self.train is None:
+        if isinstance(self.test, Sharded):
+            uses = 1.0 - self.test
+        elif self.train is None:
             uses = np.ones(len(weights), np.uint8)
             uses[self.test] = 0
         else:
@@ -72,8 +78,12 @@ def make_folds(plan: Plan, loss: Loss) -> list[Fold]:
         raise InputError("repeats and time make their own folds, so folds must be a count")
     if repeats > 1 and plan.time is not None:
         raise InputError("time-ordered folds are not shuffled, so they cannot be repeated")
-    group_of = None if groups is None else checks.labels(groups, "fold_groups", n_rows)[1]
-    if plan.time is not None:
+    group_of = (
+        None if groups is None or isinstance(groups, Sharded) else checks.labels(groups, "fold_groups", n_rows)[1]
+    )
+    if isinstance(loss.y, Sharded):
+        made = _on_cluster(plan, repeats, row_numbers(loss.y))
+    elif plan.time is not None:
         count, times = checks.whole_number(folds, "folds", 1), _times(plan.time, n_rows)
         count = min(count, max(len(np.unique(times[used])) - 1, 1)) if plan.is_inner else count
         made = _in_time_order(count, times, used)
@@ -103,6 +113,34 @@ def make_folds(plan: Plan, loss: Loss) -> list[Fold]:
         if not loss.family.is_least_squares:
             loss.family.check_estimable(fold.training_loss(loss), f" when fold {fold.name} is held out")
     return made
+
+
+def _on_cluster(plan: Plan, repeats: int, rows: Any) -> list[Fold]:
+    """Each fold's rows are a mask. A row's fold follows from its own number or group, so no worker needs another's."""
+    if isinstance(labels := plan.folds, Sharded):
+        if plan.groups is not None:
+            refuse("checking fold labels against fold_groups")
+        names = labels.shards.reduce(
+            by_row(np.unique, labels).rule, lambda *both: np.union1d(*both)[: _MOST_LABELS + 1]
+        )
+        if len(names) > _MOST_LABELS:
+            raise InputError(f"folds has over {_MOST_LABELS:,} labels; to keep groups together, use fold_groups")
+        return [Fold(repr(name), labels == name) for name in names.tolist()]
+    if not isinstance(plan.folds, numbers.Number):
+        refuse("a splitter")
+    count, made = checks.whole_number(plan.folds, "folds", 2, _MOST_LABELS), []
+    for repeat, salt in enumerate(np.random.default_rng(plan.seed).integers(1 << 62, size=repeats, dtype=np.uint64)):
+        keys = rows // count if plan.groups is None else plan.groups
+        labels = (by_row(partial(_hashed, salt), keys) + (rows if plan.groups is None else 0)) % count
+        made += [Fold(str(repeat * count + k), labels == k, None, repeat) for k in range(count)]
+    return made
+
+
+def _hashed(salt: np.uint64, keys: Array) -> Indices:
+    from pandas.util import hash_array
+
+    own = hash_array(keys.astype(float if keys.dtype.kind in "biuf" else object))
+    return (hash_array(own + salt) >> np.uint64(8)).astype(np.int64)
 
 
 def _deal(count: int, group_of: Indices | None, loss: Loss, rng: np.random.Generator) -> Indices:
@@ -194,6 +232,8 @@ def _from_pairs(pairs: Iterable[Any], n_rows: int) -> list[Fold]:
 
 def is_partition(folds: list[Fold], weights: Floats) -> bool:
     """Whether, in each repeat, a row of positive weight is held out once, and trained on in all other folds."""
+    if isinstance(weights, Sharded):
+        return len(folds) > 1
     uses = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=len(weights))
     is_even = bool((uses[weights > 0] == 1 + folds[-1].repeat).all())
     return len(folds) > 1 and all(fold.train is None for fold in folds) and is_even

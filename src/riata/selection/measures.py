@@ -13,6 +13,7 @@ from riata.errors import InputError, listing
 from riata.families import CoxLoss, Loss
 from riata.outcomes import Outcomes
 from riata.selection.folds import Fold
+from riata.sharded import Sharded, refuse
 
 MEASURES = {
     "deviance": "",
@@ -98,6 +99,8 @@ class Measure:
         loss = self.outcomes.loss.rows(rows)
         if self.is_by_row:
             return self.by_row(rows, etas) @ loss.weights / loss.weights.sum()
+        if isinstance(etas, Sharded):
+            refuse(f"the measure {self.name}")
         if self.kind in _RANKING:
             return np.array(
                 [(_auc if self.kind == "auc" else _concordance)(loss, eta) for eta in _with_offset(loss, etas)]

@@ -18,6 +18,7 @@ from riata.progress import Progress
 from riata.results import Curve
 from riata.selection.folds import Fold, is_partition
 from riata.selection.measures import Measure
+from riata.sharded import Sharded, refuse
 from riata.solve import Batch, Sample, losses_at, sample_of
 
 _MOST_MERGED_FOLDS = 100
@@ -50,6 +51,8 @@ class Scorer:
         self._inputs, self._folds, self._measure, self._progress = inputs, folds, measure, progress
         self._lambda_count, self._predicts, self._weights = lambda_count, predicts, inputs.scored.loss.weights
         self._has_own_grid, self._widest = has_own_grid, 0
+        if predicts and isinstance(self._weights, Sharded):
+            refuse("predictions=True")
         for fold in folds:
             measure.require_defined(fold.test, f"fold {fold.name}")
         design, loss, per_repeat = inputs.design, inputs.loss, len(folds) / (1 + folds[-1].repeat)
@@ -58,7 +61,7 @@ class Scorer:
         can_merge = affordable and per_repeat <= _MOST_MERGED_FOLDS and not inputs.learns_in_folds
         if inputs.prefers_moments(lambda_count) and can_merge and is_partition(folds, loss.weights):
             # One pass serves everything: a training set's moments are those of the other folds, merged.
-            self._fold_moments = Moments.of_each(design, loss.y, loss.weights, [fold.test for fold in folds])
+            self._fold_moments = design.least_squares_moments(loss.y, loss.weights, [fold.test for fold in folds])
 
     def posed(self, held_out: Fold | None = None) -> tuple[Inputs, Sample]:
         """As `Inputs.posed`, on all rows or without some."""
@@ -72,7 +75,7 @@ class Scorer:
         elif inputs.learns_in_folds:
             return inputs.trained_on(held_out.uses(self._weights)).posed(self._lambda_count)
         elif inputs.prefers_moments(self._lambda_count):
-            moments = Moments.of(inputs.design, loss.y, held_out.training_loss(loss).weights)
+            (moments,) = inputs.design.least_squares_moments(loss.y, held_out.training_loss(loss).weights, [None])
         if held_out is None:
             sample = inputs.sample(moments)
         else:
@@ -124,7 +127,9 @@ class Scorer:
         (lambdas, places), blends, done = descending(lambdas), self._inputs.blends, 0
         shape = len(blends), len(lambdas)
         errors, converged = np.full(shape, np.nan), np.ones(shape, bool)
-        means = np.full((*shape, *self._inputs.loss.family.lanes, len(self._folds[k].test) * self._predicts), np.nan)
+        means = np.full(
+            (*shape, *self._inputs.loss.family.lanes, len(self._folds[k].test) if self._predicts else 0), np.nan
+        )
         for batches in estimator.solve(lambdas, blends, may_stop=True):
             for b, batch in enumerate(batches):
                 if len(batch.lambdas):

@@ -14,9 +14,10 @@ from riata.arrays import Floats
 from riata.kernels import descent, newton
 from riata.kernels.newton import CONVERGED, FAILED, LAMBDA, MOST_STEPS, POINT, PROMISE, STATUS, STEPS, TRIAL, Run
 from riata.kernels.penalty import UNIT
+from riata.solve.likelihood import Evaluation
 from riata.solve.methods import History, Solved
 from riata.solve.newton import FreshCurvature
-from riata.solve.problem import Evaluation, Subproblem
+from riata.solve.problem import Subproblem
 
 _MOST_SWEEPS = 20_000
 _LEAST_CURVATURE = 1e-8  # as a share of the mean; the linear predictor is recovered by dividing by it

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from riata.arrays import Floats, Indices, tied_ranks
 from riata.errors import InputError
+from riata.sharded import Sharded
 from riata.solve.information import inverse_root
 from riata.solve.problem import Subproblem
 from riata.solve.scoring import Iteration
@@ -97,6 +98,8 @@ def _require_minimum(sub: Subproblem, direction: Floats) -> None:
     for least in 1e-2, 1e-5, 0:
         rounded = np.where(sizes > least * sizes.max(), direction, 0)
         moves = sub.columns.times(rounded[None])[0] * (sample.loss.weights > 0)
-        if np.isfinite(moves).all() and sample.loss.falls_for_ever(tied_ranks(moves, _TIE)):
+        # A cluster cannot sort its rows, but a class is compared only with the others of its own row.
+        ranks = np.rint(moves / (_TIE * abs(moves).max())) if isinstance(moves, Sharded) else tied_ranks(moves, _TIE)
+        if np.isfinite(moves).all() and sample.loss.falls_for_ever(ranks):
             columns = np.unique(sub.index[sizes[1:] > 1e-2 * sizes.max()] // sample.family.n_outputs)
             raise separation_error([sample.names[j] for j in columns[columns < len(sample.names)].tolist()])

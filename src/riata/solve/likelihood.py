@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,24 +12,30 @@ from riata.arrays import EPSILON, Floats, spans
 from riata.design import Columns
 from riata.devices import beside, fetched
 from riata.families import Loss
+from riata.sharded import Sharded
 from riata.solve.information import Basis, Information, factorise
 
 
-def evaluate(
-    columns: Columns,
-    loss: Loss,
-    points: Floats,
-    parts: list[slice],
-    slopes: Floats | None = None,
-    curvatures: Floats | None = None,
-) -> tuple[Floats, Floats]:
-    """The loss and its gradient at each of `points`, in one pass. Fills in the rows' derivatives if they are given."""
+class Evaluation(NamedTuple):
+    """The loss at k points."""
+
+    losses: Floats
+    gradients: Floats
+    slopes: Floats | None = None  # k × n, if they were asked for
+
+
+def evaluate(columns: Columns, loss: Loss, points: Floats, parts: list[slice], kept: int = 0) -> tuple[Any, ...]:
+    """The losses and gradients at `points`, in one pass; then so many as are `kept` of the slopes and curvatures."""
+    is_filled = not isinstance(loss.y, Sharded)
+    slopes = np.empty((len(points), *loss.family.lanes, columns.n_rows)) if kept > 0 and is_filled else None
+    curvatures = np.empty(columns.n_rows) if kept > 1 and is_filled else None
     if loss.family.joins_rows:
-        return _evaluate_whole(columns, loss, points, slopes)
+        return *_evaluate_whole(columns, loss, points, slopes), slopes
 
     def of_rows(rows: slice) -> Floats:
         block, out = columns.read(rows), np.empty((len(points), 1 + columns.width))
-        found = (loss if len(parts) == 1 else loss.rows(rows)).at(block.times(beside(points, loss.y)))
+        own = loss if len(parts) == 1 else loss.rows(rows)
+        found = own.at(block.times(beside(points, own.y)))
         out[:, 1:], out[:, 0] = block.transposed_times(found.slopes), fetched(found.losses)
         if slopes is not None:
             slopes[..., rows] = fetched(found.slopes)
@@ -37,7 +44,8 @@ def evaluate(
         return out
 
     total = columns.workers.sum(of_rows, parts, points.nbytes)
-    return total[:, 0], np.ascontiguousarray(total[:, 1:])
+    derivatives = (slopes, curvatures) if is_filled else loss.row_derivatives(columns.times(points))
+    return total[:, 0], np.ascontiguousarray(total[:, 1:]), *derivatives[:kept]
 
 
 def losses_at(columns: Columns, loss: Loss, points: Floats) -> Floats:
@@ -98,8 +106,7 @@ class Likelihood:
     def at(self, point: Floats, basis: Basis | None = None) -> Position:
         """The objective is infinite at an invalid point. `basis` is one that suited a nearby point."""
         columns = self.columns
-        slopes, curvatures = np.empty((1, columns.n_rows)), np.empty(columns.n_rows)
-        losses, gradients = evaluate(columns, self.loss, point[None], columns.parts(), slopes, curvatures)
+        losses, gradients, slopes, curvatures = evaluate(columns, self.loss, point[None], columns.parts(), kept=2)
         loss = float(losses[0]) if math.isfinite(losses[0] + gradients[0, 0]) else math.inf
         position = Position(point, loss, loss, gradients[0], slopes[0], curvatures)
         if self.firth_weight and loss < math.inf:

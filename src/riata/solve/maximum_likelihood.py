@@ -11,6 +11,7 @@ import numpy as np
 from riata.arrays import Flags, Floats, Indices
 from riata.design import Columns
 from riata.errors import InputError
+from riata.sharded import Sharded
 from riata.solve.information import Basis, factorise, find_aliased
 from riata.solve.likelihood import Likelihood, Position
 from riata.solve.sample import Sample
@@ -88,7 +89,11 @@ def _pilot(sample: Sample, likelihood: Likelihood, null: Floats) -> Floats | Non
     """The estimate on a spread of the rows, which spares the first iterations on all of them."""
     columns, count = likelihood.columns, likelihood.columns.n_rows // _PILOT_SHARE
     least, for_each = _PILOT_ROWS
-    if sample.family.has_constant_curvature or count < max(least, for_each * columns.width):
+    if (
+        sample.family.has_constant_curvature
+        or isinstance(sample.loss.y, Sharded)
+        or count < max(least, for_each * columns.width)
+    ):
         return None
     rows = spread_rows(columns.n_rows, _PILOT_SHARE)
     loss = likelihood.loss.rows(rows)
@@ -118,7 +123,7 @@ def _best_regression(likelihood: Likelihood, position: Position) -> Position:
         return position
     low, high = family.mean_range
     means = np.where(loss.y <= low, 0.1 * level, np.where(loss.y >= high, 0.9 + 0.1 * level, loss.y))
-    for target in means, np.full(len(means), level):
+    for target in means, np.full_like(means, level):
         linked = family.link_function.of(target) - (0 if loss.offset is None else loss.offset)
         trial = likelihood.at(information.regress(columns, loss.weights * linked))
         position = trial if trial.loss < position.loss else position

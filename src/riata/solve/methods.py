@@ -3,7 +3,8 @@
 from typing import NamedTuple, Protocol
 
 from riata.arrays import Flags, Floats
-from riata.solve.problem import Evaluation, Subproblem
+from riata.solve.likelihood import Evaluation
+from riata.solve.problem import Subproblem
 
 
 class History(NamedTuple):

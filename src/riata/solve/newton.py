@@ -31,8 +31,9 @@ from riata.kernels.newton import (
     TRIAL_GRADIENT,
     Run,
 )
+from riata.solve.likelihood import Evaluation
 from riata.solve.methods import History, Solved
-from riata.solve.problem import Evaluation, Subproblem
+from riata.solve.problem import Subproblem
 
 _CACHED_BYTES = 6 << 20
 _NOTHING = np.empty((0, 0))

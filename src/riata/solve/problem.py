@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from riata.kernels.penalty import UNIT
 from riata.lazy import lazy
 from riata.penalties import ElasticNet
 from riata.solve.batch import Batch
-from riata.solve.likelihood import evaluate
+from riata.solve.likelihood import Evaluation, evaluate
 from riata.solve.sample import Sample
 from riata.solve.stacked import StackedSample
 
@@ -124,14 +123,6 @@ class Problem:
         return intercepts if sample.family.has_intercept else np.zeros(len(coefs)), index, coefs
 
 
-class Evaluation(NamedTuple):
-    """The loss at k points."""
-
-    losses: Floats
-    gradients: Floats
-    slopes: Floats | None = None  # k × n, if they were asked for
-
-
 class Subproblem:
     """A problem with every column outside `index` held at 0."""
 
@@ -173,10 +164,8 @@ class Subproblem:
             return Evaluation(
                 np.maximum(np.vecdot(products[:, :-1], points) - products[:, -1], 0) / 2, products[:, :-1]
             )
-        slopes = np.empty((len(points), *self.sample.family.lanes, self.columns.n_rows)) if keep_slopes else None
-        return Evaluation(
-            *evaluate(self.columns, self.sample.loss_on(self.columns), points, self.columns.parts(), slopes), slopes
-        )
+        loss = self.sample.loss_on(self.columns)
+        return Evaluation(*evaluate(self.columns, loss, points, self.columns.parts(), int(keep_slopes)))
 
     def hessian(self, point: Floats) -> Floats:
         columns, loss = self.columns, self.sample.loss_on(self.columns)
@@ -184,9 +173,9 @@ class Subproblem:
         if loss.family.joins_rows:
             return columns.sandwich(loss.hessian_map(eta[0]))
         if not isinstance(columns, StackedColumns):
-            return columns.gram(loss.at(eta).curvatures)
+            return columns.gram(loss.row_derivatives(eta)[1])
         if loss.family.sees_only_differences:
-            return columns.coupled_gram(loss.at(eta).curvatures, loss.weights)
+            return columns.coupled_gram(loss.row_derivatives(eta)[1], loss.weights)
         gram = columns.plain.gram(loss.weights)[np.ix_(columns.sources, columns.sources)]
         return gram * (columns.lanes == columns.lanes[:, None])
 

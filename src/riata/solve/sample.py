@@ -62,12 +62,12 @@ class Sample:
             loss = self.loss = replace(loss, y=loss.y - self.y_shift)
         if self.fit_intercept:
             self.null_intercept = self.family.null_intercept(loss)
-        null = loss.at(np.full((1, len(loss.y)), self.null_intercept))
+        null = loss.at_level(self.null_intercept)
         self.null_loss, self.null_slopes = max(float(null.losses[0]), 0.0), null.slopes
         # The typical sizes of the loss's two derivatives, which set the level of rounding errors. Where the curvature
         # depends on the level of the predictions, they are taken at the level that a fit will have.
         if not self.is_centred and not self.family.is_least_squares:
-            null = loss.at(np.full((1, len(loss.y)), self.family.null_intercept(loss)))
+            null = loss.at_level(self.family.null_intercept(loss))
         self.curvature = float(null.curvatures.sum())
         self.slope = math.sqrt(null.slopes[0] @ (null.slopes[0] / np.where(loss.weights > 0, loss.weights, 1)))
         if loss.offset is not None:

@@ -15,7 +15,9 @@ class Screen:
 
     def __init__(self, problem: Problem, lambdas: Floats, slopes: Floats, scan: Scan | None = None) -> None:
         self._problem, self._lambdas, self._slopes = problem, lambdas, slopes
-        self._scan = scan or problem.sample.scan((slopes.T / lambdas).T)
+        self._scan = scan or problem.sample.scan(
+            slopes / lambdas.reshape(-1, *[1] * (1 + len(problem.sample.family.lanes)))
+        )
         self._current = len(lambdas) - 1  # the solution that the path goes on from
         self.violators: Indices = np.empty(0, np.intp)
 

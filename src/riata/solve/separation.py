@@ -16,6 +16,7 @@ from riata.arrays import Flags, Floats, Indices
 from riata.design.columns import SAFE_SHIFT
 from riata.errors import SeparationError, listing
 from riata.lazy import lazy
+from riata.sharded import among, gathered, largest
 from riata.solve.likelihood import Likelihood, Position
 from riata.solve.sample import Sample
 from riata.solve.scoring import Iteration, creeps
@@ -128,7 +129,7 @@ class Search:
         bounds = [(0, None if is_open else 0) for is_open in np.append(self.may_rise[chosen], self.may_fall[chosen])]
         costs = np.tile(np.arange(columns.width) > 0, 2) + 1e-6
         constraints = sparse.csr_array(columns.transposed_times(sides[None]))
-        closed, included = (sides == 0) & (sample.loss.weights > 0), np.zeros(len(sides), bool)
+        closed, included = (sides == 0) & (sample.loss.weights > 0), np.empty(0, np.intp)
         count = min(max(_ROWS_PER_ROUND, columns.width), len(sides))
         while True:
             sample.workers.checkpoint()
@@ -139,16 +140,17 @@ class Search:
             direction = answer.x[: columns.width] - answer.x[columns.width :]
             direction[np.abs(direction) < 1e-12 * np.abs(direction).max()] = 0
             moves = columns.times(direction[None])[0]
-            wrong = np.where(closed, np.abs(moves), -sides * moves) * ~included
+            wrong = np.where(closed, np.abs(moves), -sides * moves) * ~among(sides, included)
             if wrong.max() <= 1e-13 * (sides * moves).max():
                 # The solver's tolerance would let one huge entry pass for separation, so each row is held to its size.
                 if (constraints @ direction < -1e-6 * (abs(constraints) @ np.abs(direction))).any():
                     return positions[:0]
                 sizes = np.abs(direction[1:])
                 return positions[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1e-7 * sizes.max())]]
-            worst = np.flatnonzero(wrong > 0)
-            worst = np.sort(worst[np.argsort(-wrong[worst], kind="stable")[:count]])
-            included[worst] = True
+            included = np.append(included, numbers := largest(wrong, count))
+            (worst,) = among(sides, numbers).nonzero()
             rows = sample.design.columns(index, centre, scale, rows=worst).all_rows().transposed().T
-            facing = np.vstack([rows * np.where(closed, 1, sides)[worst, None], -rows[closed[worst]]])
+            facing = np.vstack(
+                [rows * gathered(np.where(closed, 1, sides)[worst])[:, None], -rows[gathered(closed[worst])]]
+            )
             constraints = sparse.vstack([constraints, sparse.csr_array(facing)], format="csr")

@@ -10,9 +10,10 @@ from riata.arrays import Floats, Indices
 from riata.lazy import lazy
 from riata.solve.batch import Batch
 from riata.solve.exact import LeastSquares
+from riata.solve.likelihood import Evaluation
 from riata.solve.methods import History
 from riata.solve.path import PathFollower, needs_screening
-from riata.solve.problem import Evaluation, Problem, Subproblem
+from riata.solve.problem import Problem, Subproblem
 from riata.solve.ridge import Ridge, StackedRidge
 from riata.solve.screening import Screen
 from riata.solve.unpenalised import fit_unpenalised

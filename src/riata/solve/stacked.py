@@ -11,6 +11,7 @@ import numpy as np
 from riata.arrays import Flags, Floats, Indices
 from riata.design import Columns, Design, Moments, Scan, StackedColumns
 from riata.families import Loss, plain_loss
+from riata.sharded import by_row
 from riata.solve.sample import Sample, mean_response
 
 
@@ -51,7 +52,7 @@ class StackedSample(Sample):
             self._shifts = mean_response(loss)
             loss = replace(loss, y=loss.y - self._shifts)
         self.loss, self._null_levels = loss, self.family.null_intercepts(loss) * fit_intercept
-        null = loss.at(np.repeat(self._null_levels[None, :, None], design.n_rows, axis=2))
+        null = loss.at_level(self._null_levels)
         self.null_loss, self.null_slopes = max(float(null.losses[0]), 0.0), null.slopes
         self.curvature = float(null.curvatures.sum()) / count
         self.slope = math.sqrt(np.sum(null.slopes**2 / np.where(loss.weights > 0, loss.weights, 1)) / count)
@@ -78,7 +79,9 @@ class StackedSample(Sample):
 
     def scan(self, slopes: Floats) -> Scan:
         count, width = self.family.n_outputs, self.design.n_columns
-        values, unit, error = self._plain.scan(slopes.reshape(-1, slopes.shape[-1]))
+        values, unit, error = self._plain.scan(
+            by_row(lambda each: each.reshape(len(each) * count, each.shape[-1]), slopes)
+        )
         out = np.zeros((len(slopes), (width + 1) * count), values.dtype)
         for lane in range(count):
             out[:, lane:-count:count] = values[lane::count, :width]

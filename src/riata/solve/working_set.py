@@ -44,7 +44,7 @@ class Planner:
             levels, ranks = screen.forecast(route[size - 1])
             levels[kept] = 0
             wanted = 1.2 * np.count_nonzero(levels > 1) + 0.35 * len(kept) * math.log(start / route[size - 1]) + 30
-            wanted = max(wanted, min(2 * wanted, self._generous))
+            wanted = np.maximum(wanted, min(2 * wanted, self._generous))
             if wanted <= 1.2 * room or size <= _GROUP:
                 break
             # The number of candidates grows with the square of the distance.

@@ -16,9 +16,9 @@ from riata.tables import missing
 from riata.tables.encoding import Encoding
 from riata.tables.formula import Formula, Product
 from riata.tables.frame import Frame, Labels
-from riata.tables.layout import Layout, complete_rows, named_responses, named_roles, read_columns
+from riata.tables.layout import Complete, Layout, complete_rows, named_responses, named_roles, read_columns
 from riata.tables.missing import Fills
-from riata.tables.source import Source
+from riata.tables.source import Source, is_pandas
 from riata.workers import Workers
 
 _CHOICES = 'use missing="drop" to leave those rows out, or missing="impute" to fill in the predictors'
@@ -43,6 +43,8 @@ class Reading:
     most_columns: int
     is_free: Callable[[Product], bool] | None
     """Which terms a penalised fit leaves unpenalised. Without a penalty, it is None."""
+    n_rows: int | None = None
+    """Of all the data, if the table is only a part of it."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,10 @@ class Bound:
         missing.require_none(missing.gaps_in(self.frame), _CHOICES)
 
 
-def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Workers) -> Bound:
-    """`given` holds y and the options that have a value for each row."""
+def complete_frame(
+    source: Source, given: Mapping[str, Any], reading: Reading, workers: Workers, *, trusts_numbers: bool
+) -> tuple[Formula, set[str], Complete]:
+    """The terms, the variables that are declared to be factors, and the rows that can be used."""
     formula, numbers = _terms(source, given, reading)
     variables = list(dict.fromkeys(name for factor in formula.factors for name in factor.variables))
     declared = {*reading.categorical, *(factor.variables[0] for factor in formula.factors if factor.marks_categories)}
@@ -91,10 +95,19 @@ def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Wo
     frame = frame.replacing({name: Labels.of(frame.columns[name]) for name in variables if name in forced})
     for factor in formula.factors:
         if factor.is_name and factor.text not in declared and isinstance(column := frame.columns[factor.text], Labels):
-            _require_a_factor(factor.text, column)
-    frame, per_row, kept = complete_rows(
-        frame, variables, formula.responses, given, reading.missing, _CHOICES, trusts_numbers=True
+            _require_a_factor(factor.text, column, reading.n_rows)
+    return (
+        formula,
+        declared,
+        complete_rows(
+            frame, variables, formula.responses, given, reading.missing, _CHOICES, trusts_numbers=trusts_numbers
+        ),
     )
+
+
+def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Workers) -> Bound:
+    """`given` holds y and the options that have a value for each row."""
+    formula, declared, (frame, per_row, kept) = complete_frame(source, given, reading, workers, trusts_numbers=True)
     if not frame.n_rows:
         raise InputError(
             "X has no rows" if kept is None else "every row has a missing value; drop= the emptiest columns"
@@ -106,7 +119,7 @@ def bind(source: Source, given: Mapping[str, Any], reading: Reading, workers: Wo
         fills, unfilled = _fills(frame, weights, declared) if reading.missing == "impute" else (None, None)
         frame = fills.applied(frame) if fills else frame
         encoding, matrix = Encoding.learn(formula, frame, weights, reading.is_free, reading.most_columns, workers)
-    labelled = tuple(name for name in variables if isinstance(frame.columns[name], Labels))
+    labelled = tuple(name for name, column in frame.columns.items() if isinstance(column, Labels))
     layout = Layout(
         encoding,
         reading.formula,
@@ -150,9 +163,10 @@ def _terms(source: Source, given: Mapping[str, Any], reading: Reading) -> tuple[
     return replace(formula, responses=formula.responses or target, has_intercept=has_intercept), numbers
 
 
-def _require_a_factor(name: str, labels: Labels) -> None:
+def _require_a_factor(name: str, labels: Labels, n_rows: int | None) -> None:
     """Refuses text that is more likely to be something else."""
-    texts, n_rows = [level for level in labels.levels[:1000] if isinstance(level, str)], int((labels.codes >= 0).sum())
+    texts = [level for level in labels.levels[:1000] if isinstance(level, str)]
+    n_rows = int((labels.codes >= 0).sum()) if n_rows is None else n_rows
     if texts and 2 * sum(bool(_DATE.match(text)) for text in texts) > len(texts):
         kind, cure = "dates", "convert it to days"
     elif (
@@ -175,7 +189,7 @@ def require_aligned(arguments: Mapping[str, Any]) -> None:
     """Rows are paired by position, which would be a mistake for pandas objects whose indexes differ."""
     if isinstance(table := arguments.get("X"), Mapping):
         arguments = {f"X[{name!r}]": column for name, column in table.items()} | dict(arguments)
-    indexed = [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
+    indexed = [(name, value.index) for name, value in arguments.items() if is_pandas(value)]
     for name, index in indexed[1:]:
         first, expected = indexed[0]
         if len(index) == len(expected) and not index.equals(expected):

@@ -39,6 +39,10 @@ def table_of(X: Array, names: Sequence[str]) -> Any:
     return pandas.DataFrame(X, columns=list(names), copy=False)
 
 
+def is_pandas(value: object) -> bool:
+    return hasattr(type(value), "iloc") and not type(value).__module__.startswith("dask")
+
+
 def source_of(table: Any) -> Source:
     return table if isinstance(table, Source) else Source(table)
 
@@ -52,7 +56,7 @@ class Source:
                 table = pandas.DataFrame(table)
             except ValueError as problem:
                 raise InputError(f"X cannot be read as a table: {problem}") from None
-        self._is_pandas = hasattr(type(table), "iloc") and type(table).__module__.split(".")[0] != "dask"
+        self._is_pandas = is_pandas(table)
         self._table = table if self._is_pandas else _portable(table)
         self.n_rows = len(self._table)
         self._keys = self._table.columns.tolist() if self._is_pandas else self._table.columns
