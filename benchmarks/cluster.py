@@ -40,7 +40,8 @@ def traffic(call):
     Blocks.joined = lambda *given: (found := joined(*given), results.append(len(cloudpickle.dumps(found))))[0]
     call()
     Blocks._calls, Blocks.joined = calls, joined
-    return f"{len(tasks)} rounds; tasks up to {max(tasks):,} bytes; sums of {sorted(results)[len(results) // 2]:,} to {max(results):,}"
+    typical = sorted(results)[len(results) // 2]
+    return f"{len(tasks)} rounds; tasks of up to {max(tasks):,} bytes; sums of {typical:,} to {max(results):,}"
 
 
 def main():
@@ -56,8 +57,8 @@ def main():
     coef, ours = fit(), time.perf_counter() - start
     print(f"riata {ours:.2f} s, excess {excess(X, y, coef, best):.0e}; {traffic(fit)}", flush=True)
     attempts = {
-        "proximal_grad": [{"tol": tol, "max_iter": 1000} for tol in (1e-5, 1e-6, 1e-7, 1e-8)],
-        "admm": [{"rho": ROWS / CHUNKS / 20, "max_iter": count} for count in (5, 10, 20)],
+        "proximal_grad": [{"tol": tol, "max_iter": 1000} for tol in (1e-5,)],
+        "admm": [{"rho": ROWS / CHUNKS / 20, "max_iter": count} for count in (3, 6)],
     }
     for name, settings in attempts.items():
         for options in settings:
@@ -74,7 +75,9 @@ def main():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+        ) as cluster,
         Client(cluster),
     ):
         main()

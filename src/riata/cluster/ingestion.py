@@ -46,7 +46,7 @@ def ingested(X: Any, given: Mapping[str, Any], options: Options, reading: Readin
         raise InputError("X has no rows")
     if not is_frame(X) and _is_wide(shape := (n_rows, sum(pieces.widths))):
         places = list(itertools.product(runs_of(lengths), runs_of(pieces.widths)))
-        return Ingested(_tiles(shape, X.dtype, pieces.blocks.delayed, places), dict(given), None)
+        return Ingested(_tiles(shape, X.dtype, pieces.delayed, places), dict(given), None)
     starts, bound = [run.start for run in runs_of(lengths)], None
     blocks = Blocks(lined_up(pieces, given)).then(lambda pair, start: Shard(start, *pair), starts)
     if is_frame(X):

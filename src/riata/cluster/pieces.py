@@ -28,33 +28,37 @@ def runs_of(lengths: Sequence[int]) -> list[slice]:
 
 
 class Pieces(NamedTuple):
-    blocks: Blocks
+    delayed: Sequence[Any]
     """Row by row of the grid."""
     lengths: list[int]
     widths: list[int]
 
     @classmethod
-    def of(cls, collection: Any, name: str) -> Pieces:
+    def of(cls, collection: Any, name: str, *, keep: bool = True) -> Pieces:
         import dask
 
+        is_array = hasattr(collection, "chunks")
         if name == "X" and collection.ndim != 2:
             raise InputError("X must be a Dask array with rows and columns, or a Dask data frame")
-        if hasattr(collection, "chunks") and not isinstance(collection._meta, np.ndarray):
+        if is_array and not isinstance(collection._meta, np.ndarray):
             raise InputError(f"the blocks of {name} must be NumPy arrays, not {type(collection._meta).__name__}")
-        delayed = collection.to_delayed()
-        across = collection.numblocks[1] if hasattr(collection, "chunks") and collection.ndim > 1 else 1
-        # Under keys of their own: the scheduler may still be forgetting the user's, which an earlier call had kept.
-        blocks = Blocks(
-            list(map(dask.delayed(_itself), delayed.ravel() if isinstance(delayed, np.ndarray) else delayed))
+        delayed = list(collection.to_delayed().ravel()) if is_array else collection.to_delayed()
+        if keep:  # under keys of their own, since the scheduler may still be forgetting those of an earlier call
+            delayed = Blocks(list(map(dask.delayed(_itself), delayed))).delayed
+        across = collection.numblocks[1] if is_array and collection.ndim > 1 else 1
+        is_known = is_array and not np.isnan(collection.shape).any()
+        shapes = (
+            list(itertools.product(*collection.chunks))
+            if is_known
+            else dask.compute(*map(dask.delayed(np.shape), delayed))
         )
-        shapes = blocks.each(np.shape)
-        return cls(blocks, [shape[0] for shape in shapes[::across]], [shape[-1] for shape in shapes[:across]])
+        return cls(delayed, [shape[0] for shape in shapes[::across]], [shape[-1] for shape in shapes[:across]])
 
     def rows(self) -> list[Any]:
         """A delayed value for each block of whole rows."""
         import dask
 
-        delayed, across = self.blocks.delayed, len(self.widths)
+        delayed, across = self.delayed, len(self.widths)
         if across == 1:
             return list(delayed)
         return [dask.delayed(np.hstack)(list(delayed[k : k + across])) for k in range(0, len(delayed), across)]
@@ -64,23 +68,23 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def lined_up(X: Pieces, given: Mapping[str, Any]) -> list[Any]:
+def lined_up(X: Pieces, given: Mapping[str, Any], *, keep: bool = True) -> list[Any]:
     """For each block of X's rows, a delayed pair of it and its part of each value."""
     import dask
 
-    columns = [_cut(role, value, runs_of(X.lengths)) for role, value in given.items()]
+    columns = [_cut(role, value, runs_of(X.lengths), keep) for role, value in given.items()]
     return [
         dask.delayed(_paired)(block, tuple(given), *values) for block, *values in zip(X.rows(), *columns, strict=True)
     ]
 
 
-def _cut(role: str, value: Any, runs: list[slice]) -> list[Any]:
+def _cut(role: str, value: Any, runs: list[slice], keep: bool) -> list[Any]:
     import dask
 
     if not is_dask(value) and (value is None or isinstance(value, str | int | float | np.number) or are_names(value)):
         return [value] * len(runs)
     if is_dask(value):
-        pieces = Pieces.of(value, role)
+        pieces = Pieces.of(value, role, keep=keep)
         blocks, own = pieces.rows(), runs_of(pieces.lengths)
     else:
         blocks, own = [], [slice(0, len(value := np.atleast_1d(checks.array(value, role))))]

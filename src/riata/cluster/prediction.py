@@ -24,8 +24,8 @@ def by_blocks(predict: Predict) -> Predict:
         import dask
         import dask.array
 
-        lengths = (pieces := Pieces.of(X, "X")).lengths
-        pairs = lined_up(pieces, {role: options.pop(role, None) for role in ("offset", "exposure")})
+        lengths = (pieces := Pieces.of(X, "X", keep=False)).lengths
+        pairs = lined_up(pieces, {role: options.pop(role, None) for role in ("offset", "exposure")}, keep=False)
         call, model, starts = (
             dask.delayed(_predict),
             dask.delayed(self, traverse=False),
@@ -33,7 +33,9 @@ def by_blocks(predict: Predict) -> Predict:
         )
         used = [k for k, length in enumerate(lengths) if length] or [0]
         blocks = [call(model, pairs[k], starts[k], options) for k in used]
-        like = blocks[0][:0].compute()  # which also raises any error in the arguments now
+        like = call(model, pairs[used[0]], starts[used[0]], options)[
+            :0
+        ].compute()  # which also raises any error in the arguments now
         dtype = (
             object
             if like.dtype.kind != "f" and self.schema.layout and self.schema.layout.missing != "error"

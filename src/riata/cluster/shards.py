@@ -40,6 +40,7 @@ class Blocks:
         # Fits run on threads of their own, which would not see a client that the caller's thread has made current.
         self._scheduler = scheduler or dask.base.get_scheduler(collections=delayed)
         self.delayed = dask.persist(*delayed, scheduler=self._scheduler)
+        self.each(lambda _: None)  # until then, dropping what they are made from would lose them
 
     def _calls(self, task: Callable[..., Any], *others: Sequence[Any]) -> list[Any]:
         import cloudpickle
