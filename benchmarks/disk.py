@@ -59,7 +59,7 @@ def fit(file):
             time.sleep(0.05)
 
     # A wide automatic grid would end with nearly as many columns as rows, far past the least error.
-    options = {"lambdas": np.geomspace(0.5, 1.6 / np.sqrt(n), 100)} if p > n else {"l1_ratio": [0.1, 0.5, 1]}
+    options = {"lambdas": np.geomspace(0.5, 1.8 / np.sqrt(n), 100)} if p > n else {"l1_ratio": [0.1, 0.5, 1]}
     reading, memory, read = seconds_to_read(file), field("status", "RssAnon"), field("io", "read_bytes")
     threading.Thread(target=watch, daemon=True).start()
     start, cv = time.perf_counter(), riata.fit_cv(file, y, **options)
@@ -67,7 +67,7 @@ def fit(file):
     print(
         f"{n:,} × {p:,}: {seconds:.0f} s, {len(passes)} passes of {seconds / len(passes):.1f} s; reading {reading:.1f} s"
     )
-    print(f"the disk gave {times:.1f} times the file; extra memory {(peak[0] - memory) / 1e3:.0f} MB")
+    print(f"one read takes {reading:.1f} s; the disk gave {times:.1f} files; extra memory {(peak[0] - memory) / 1e3:.0f} MB")
     print(f"least error at step {cv.mean.argmin()} with {cv.best.df} columns; {cv.path.df[-1]} at the end")
 
 

@@ -23,7 +23,7 @@ from riata.workers import Workers
 
 _KEPT_SHARE, _FITS_SHARE = 0.15, 0.65  # of the memory; the kept columns are held twice while they are renewed
 _SQUARES_BYTES = 330  # for each entry of a Gram matrix, in eleven fits
-_WIDEST = 2000
+_WIDEST = 800
 
 
 @dataclass

@@ -74,6 +74,7 @@ class PathFollower:
         if self._problem.penalty.is_blockwise:
             needed = np.isin(index, self._problem.penalty.completed(index[needed]))
         size, candidates = self._planner.plan(self._screen, history.lambdas[-1], route, index[needed])
+        self._screen.forget()
         if candidates is None:
             self._take_all()
             return _UNSCREENED_BATCH
@@ -88,7 +89,6 @@ class PathFollower:
             found = sub.evaluate(points, keep_slopes=screening)
         batch, accepted = sub.batch(lambdas, points, found, converged), len(lambdas)
         if screening and found.slopes is not None:
-            self._screen = None  # two scans need not be held at once
             self._screen = Screen(self._problem, lambdas, found.slopes)
             accepted = self._screen.verify(batch)
         # The first rejected solution lacks only a few columns, so it is the best start.

@@ -60,6 +60,10 @@ class Screen:
         self.violators = doubtful[violated[self._current]]
         return self._current
 
+    def forget(self) -> None:
+        """Frees the gradients, which are not needed while the next batch is solved."""
+        del self._scan, self._slopes
+
     def forecast(self, goal: float) -> Floats:
         """Each column's entry level at λ = `goal`, as a share of it; and its rank for entering on the way there."""
         values, unit, _ = self._scan
