@@ -64,12 +64,9 @@ def fit(file):
     threading.Thread(target=watch, daemon=True).start()
     start, cv = time.perf_counter(), riata.fit_cv(file, y, **options)
     seconds, times = time.perf_counter() - start, (field("io", "read_bytes") - read) / os.path.getsize(file)
-    print(
-        f"{n:,} × {p:,}: {seconds:.0f} s, {len(passes)} passes of {seconds / len(passes):.1f} s; reading {reading:.1f} s"
-    )
-    print(
-        f"one read takes {reading:.1f} s; the disk gave {times:.1f} files; extra memory {(peak[0] - memory) / 1e3:.0f} MB"
-    )
+    print(f"{n:,} × {p:,}: {seconds:.0f} s, {len(passes)} passes of {seconds / len(passes):.1f} s")
+    print(f"one read takes {reading:.1f} s; the disk gave {times:.1f} times the file")
+    print(f"extra memory {(peak[0] - memory) / 1e3:.0f} MB")
     print(f"least error at step {cv.mean.argmin()} with {cv.best.df} columns; {cv.path.df[-1]} at the end")
 
 
