@@ -175,6 +175,27 @@ def test_standard_errors_equal_those_in_memory(in_process, kind, options):
     assert ours.aic == pytest.approx(host.aic)
 
 
+def test_x_and_y_from_one_shuffle_stay_paired(in_process):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.standard_normal(3000), "k": rng.integers(0, 50, 3000)}).eval("y = 2 * x")
+    mixed = dd.from_pandas(table, 6).shuffle("k", shuffle_method="disk")
+    assert riata.fit(mixed[["x"]], mixed.y, lam=1e-6).coef == pytest.approx([2], abs=1e-4)
+    assert list(riata.fit(mixed.drop(columns="k"), mixed.y, lam=0.1).feature_names) == ["x"]
+    model = riata.fit(table[["x"]], 0 * table.y, offset=table.y, lam=1e-6)
+    assert abs(model.predict(mixed[["x"]], offset=mixed.y).compute()).max() < 1e-3
+
+
+def test_calls_on_the_same_collections_can_follow_each_other(client):
+    X, y = data(400, 4)
+    there, values, expected = uneven(X), uneven(y, 0.5), riata.fit(X, y, lam=0.1, offset=y / 2)
+    for _ in range(5):
+        model = riata.fit(there, values, lam=0.1, offset=values / 2)
+        np.testing.assert_allclose(model.predict(there, offset=values), expected.predict(X, offset=y))
+    frame = dd.from_pandas(pd.DataFrame(X).add_prefix("x"), 2)
+    for _ in range(5):
+        np.testing.assert_allclose(model.predict(frame, offset=frame.x0), expected.predict(X, offset=X[:, 0]))
+
+
 def test_separation_is_found(in_process):
     X, y = data(600, 4, "binomial")
     X[:, 2] = (np.arange(600) % 50 == 0) * y
@@ -190,6 +211,10 @@ def test_folds_do_not_depend_on_the_chunks_and_keep_groups_together(in_process):
     first, second = (riata.fit_cv(each, y, repeats=2, folds=3) for each in (uneven(X), da.from_array(X, (77, 2))))
     np.testing.assert_allclose(first.mean, second.mean)
     assert not np.allclose(first.mean, riata.fit_cv(uneven(X), y, repeats=2, folds=3, seed=1).mean)
+    assert riata.fit_cv(uneven(X), y, fold_groups=np.arange(600) % 10, lambdas=3).n_folds == 10
+    assert (
+        riata.fit_cv(uneven(np.tile(X, (4, 1))), np.tile(y, 4), fold_groups=np.arange(2400) // 2, folds=3).n_folds == 3
+    )
     groups = np.arange(600) % 30
     X, y = np.eye(30)[groups], np.random.default_rng(0).standard_normal(30)[groups]
     assert (
@@ -242,6 +267,8 @@ def test_bad_values_and_other_requests_are_named(in_process, policies):
         (lambda: riata.fit_cv(uneven(X), y, predictions=True), "not offered"),
         (lambda: riata.fit_cv(uneven(X), y > 0, family="binomial", measure="auc", lambdas=2), "AUC needs all"),
         (lambda: riata.fit_glm(uneven(X), y, clusters=y > 0), "clusters= needs all"),
+        (lambda: riata.fit(uneven(X), da.ma.masked_greater(uneven(y), 2), lam=1), "masked"),
+        (lambda: riata.fit_glm(dd.from_pandas(policies, 2), formula="scale(x1) ~ x0"), "centre of scale"),
         (lambda: riata.stability(uneven(X), y), "not offered"),
         (lambda: riata.validate(uneven(X), y), "not offered"),
         (lambda: riata.nested_cv(uneven(X), y, folds=2), "not offered"),

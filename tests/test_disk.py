@@ -222,6 +222,19 @@ def test_parquet_is_not_loaded_whole(tmp_path):
     np.testing.assert_allclose(found[0].coef, expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_parquet_keeps_the_order_of_categories_and_drops_any_files_index(policies, tmp_path, memory):
+    policies["area"] = pd.Categorical(policies.area, list("fedcba"))
+    policies[:9000].to_parquet(tmp_path / "part-0.parquet")
+    (later := policies[9000:].query("x0 > -1")).to_parquet(tmp_path / "part-1.parquet")
+    ours, host = (
+        riata.fit_glm(tmp_path, "claims", memory=memory),
+        riata.fit_glm(pd.concat([policies[:9000], later]), "claims"),
+    )
+    assert ours.terms == host.terms
+    np.testing.assert_allclose(ours.estimates, host.estimates)
+
+
 def test_folder_names_become_columns(policies, tmp_path):
     policies.to_parquet(tmp_path / "by", partition_cols=["area"], index=False)
     ours, host = (riata.fit_glm(X, formula="claims ~ area + x0", family="poisson") for X in (tmp_path / "by", policies))

@@ -53,8 +53,6 @@ class Prepared:
             options.formula, options.missing, drop, categorical, options.fit_intercept, most_columns, is_free
         )
         if cluster.is_dask(X):
-            if _is_own_series(given["y"], X):
-                given["y"] = given["y"].name
             matrix, per_row, bound = cluster.ingested(X, given, options, reading)
             return cls(matrix, per_row, options, bound)
         if not tables.is_table(X):
@@ -114,17 +112,6 @@ def _is_own_column(y: Any, table: Any, source: Source) -> bool:
     name = getattr(y, "name", None)
     return (
         isinstance(name, str) and name in source and type(column := table[name]) is type(y) and bool(y.equals(column))
-    )
-
-
-def _is_own_series(y: Any, table: Any) -> bool:
-    """The same for Dask, which can tell from how y was made."""
-    name = getattr(y, "name", None)
-    return (
-        cluster.is_dask(y)
-        and name in getattr(table, "columns", ())
-        and isinstance(name, str)
-        and table[name]._name == y._name
     )
 
 

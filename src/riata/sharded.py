@@ -38,8 +38,8 @@ class Shards(Protocol):
     def reduce(self, task: Rule, join: Callable[[Any, Any], Any], empty: Any = 0) -> Any: ...
 
 
-def refuse(what: str = "this") -> NoReturn:
-    raise InputError(f"{what} needs all rows in one place, so it is not offered for tall Dask data")
+def refuse(what: str = "this verb, or one of its options,") -> NoReturn:
+    raise InputError(f"{what} needs all rows in one place, so it is not offered for this Dask data")
 
 
 def by_row(function: Callable[..., Any], *values: Any) -> Any:

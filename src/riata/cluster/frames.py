@@ -21,6 +21,16 @@ from riata.workers import Workers
 _SPREAD_ROWS = 20
 
 
+def without_response(blocks: Blocks, name: str, reading: Reading) -> Reading:
+    """In `fit(table, table.y)`, y must not predict itself."""
+    import pandas
+
+    def is_same(shard: Shard) -> bool:
+        return bool(pandas.Series(np.asarray(shard.matrix[name])).equals(pandas.Series(shard.values["y"])))
+
+    return replace(reading, drop=[*reading.drop, name]) if all(blocks.each(is_same)) else reading
+
+
 def encoded(
     blocks: Blocks, given: Mapping[str, Any], reading: Reading, n_given: int
 ) -> tuple[Blocks, Bound, list[int]]:
@@ -34,6 +44,9 @@ def encoded(
     if not (shown := [each for _, each in found if each]):
         raise InputError("every row has a missing value; drop= the emptiest columns")
     lengths, table = [count for count, _ in found], pandas.concat([each.matrix for each in shown], ignore_index=True)
+    for name, column in shown[0].matrix.items():
+        if column.dtype.name == "category" and table[name].dtype.name != "category":  # the partitions' lists differ
+            table[name] = pandas.api.types.union_categoricals([each.matrix[name] for each in shown], ignore_order=True)
     values = {
         role: np.concatenate([each.values[role] for each in shown]) if isinstance(first, np.ndarray) else first
         for role, first in shown[0].values.items()
@@ -41,6 +54,11 @@ def encoded(
     bound = tables.bind(Source(table), values, reading, Workers())
     if learnt := [factor.expression.text for factor in bound.layout.encoding.factors if factor.has_learnt_numbers]:
         refuse(f"learning the knots or the centre of {learnt[0]}")
+    for response in bound.layout.responses:
+        state: dict[str, Any] = {}
+        response.evaluate(Source(table).read(response.variables, (), (), Workers()), state)
+        if any(state.values()):
+            refuse(f"learning the centre of {response.text}")
     starts, layout = np.cumsum([0, *lengths[:-1]]).tolist(), bound.layout
     blocks = blocks.then(
         lambda shard, *own: counting_from(shard.start, partial(_encode, layout, shard, *own)), starts, lengths

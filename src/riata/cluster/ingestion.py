@@ -14,7 +14,7 @@ from riata import checks, families, mapped
 from riata.arrays import Array, ColumnList
 from riata.cluster import frames
 from riata.cluster.designs import RowBlocks, Tiles
-from riata.cluster.pieces import Pieces, is_frame, lined_up, runs_of
+from riata.cluster.pieces import Pieces, in_pieces, is_frame, lined_up, runs_of
 from riata.cluster.shards import Blocks, Cluster, Shard, counting_from
 from riata.errors import InputError
 from riata.families import Binomial, Family, Huber, Loss, Multinomial
@@ -41,15 +41,18 @@ def ingested(X: Any, given: Mapping[str, Any], options: Options, reading: Readin
         raise InputError("formula, missing, drop and categorical need a Dask data frame, not an array")
     if is_frame(X) and options.feature_names is not None:
         raise InputError("a table has its own names, so it takes no feature_names")
-    pieces = Pieces.of(X, "X")
+    pieces = (split := in_pieces({"X": X, **given}, keep=True)).pop("X")
     if not (n_rows := sum(lengths := pieces.lengths)):
         raise InputError("X has no rows")
     if not is_frame(X) and _is_wide(shape := (n_rows, sum(pieces.widths))):
         places = list(itertools.product(runs_of(lengths), runs_of(pieces.widths)))
-        return Ingested(_tiles(shape, X.dtype, pieces.delayed, places), dict(given), None)
+        per_row = {role: value.gathered(role) if isinstance(value, Pieces) else value for role, value in split.items()}
+        return Ingested(_tiles(shape, X.dtype, pieces.delayed, places), per_row, None)
     starts, bound = [run.start for run in runs_of(lengths)], None
-    blocks = Blocks(lined_up(pieces, given)).then(lambda pair, start: Shard(start, *pair), starts)
+    blocks = Blocks(lined_up(pieces, split)).then(lambda pair, start: Shard(start, *pair), starts)
     if is_frame(X):
+        if isinstance(name := getattr(given["y"], "name", None), str) and name in X.columns:
+            reading = frames.without_response(blocks, name, reading)
         blocks, bound, lengths = frames.encoded(blocks, given, reading, sum(lengths))
     shape = sum(lengths), bound.layout.encoding.width if bound else sum(pieces.widths)
     if _is_wide(shape):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from riata.cluster.pieces import Pieces, is_dask, lined_up
+from riata.cluster.pieces import in_pieces, is_dask, lined_up
 from riata.cluster.shards import counting_from
 
 Predict = TypeVar("Predict", bound=Callable[..., Any])
@@ -24,8 +24,8 @@ def by_blocks(predict: Predict) -> Predict:
         import dask
         import dask.array
 
-        lengths = (pieces := Pieces.of(X, "X", keep=False)).lengths
-        pairs = lined_up(pieces, {role: options.pop(role, None) for role in ("offset", "exposure")}, keep=False)
+        given = in_pieces({"X": X, **{role: options.pop(role, None) for role in ("offset", "exposure")}}, keep=False)
+        lengths, pairs = (pieces := given.pop("X")).lengths, lined_up(pieces, given)
         call, model, starts = (
             dask.delayed(_predict),
             dask.delayed(self, traverse=False),

@@ -120,20 +120,34 @@ def _on_cluster(plan: Plan, repeats: int, rows: Any) -> list[Fold]:
     if isinstance(labels := plan.folds, Sharded):
         if plan.groups is not None:
             refuse("checking fold labels against fold_groups")
-        names = labels.shards.reduce(
-            by_row(np.unique, labels).rule, lambda *both: np.union1d(*both)[: _MOST_LABELS + 1]
-        )
-        if len(names) > _MOST_LABELS:
+        if len(names := _distinct(labels)) > _MOST_LABELS:
             raise InputError(f"folds has over {_MOST_LABELS:,} labels; to keep groups together, use fold_groups")
         return [Fold(repr(name), labels == name) for name in names.tolist()]
     if not isinstance(plan.folds, numbers.Number):
         refuse("a splitter")
     count, made = checks.whole_number(plan.folds, "folds", 2, _MOST_LABELS), []
+    # A hash would deal a few groups unevenly.
+    groups = None if plan.groups is None else _distinct(plan.groups)
+    few: Any = groups if groups is not None and len(groups) <= _MOST_LABELS else None
+    if few is not None and len(few) < count:
+        raise InputError(f"folds={count} needs at least {count} groups, but there are {len(few)}")
     for repeat, salt in enumerate(np.random.default_rng(plan.seed).integers(1 << 62, size=repeats, dtype=np.uint64)):
         keys = rows // count if plan.groups is None else plan.groups
         labels = (by_row(partial(_hashed, salt), keys) + (rows if plan.groups is None else 0)) % count
+        if few is not None:
+            dealt = np.random.default_rng(salt).permutation(len(few)) % count
+            labels = by_row(lambda groups, dealt=dealt: dealt[np.searchsorted(few, groups)], plan.groups)
         made += [Fold(str(repeat * count + k), labels == k, None, repeat) for k in range(count)]
     return made
+
+
+def _distinct(labels: Any) -> Array:
+    """The first of them, up to one more than the limit."""
+
+    def first(*values: Array) -> Array:
+        return np.unique(np.concatenate(values))[: _MOST_LABELS + 1]
+
+    return labels.shards.reduce(by_row(first, labels).rule, first)
 
 
 def _hashed(salt: np.uint64, keys: Array) -> Indices:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from riata.arrays import spans
 from riata.errors import InputError
 from riata.lazy import lazy
 from riata.tables.frame import Column, Frame
-from riata.tables.source import Source, as_numbers
+from riata.tables.source import Source, as_numbers, index_columns
 from riata.workers import Workers
 
 SUFFIXES = (".parquet", ".pq")
@@ -52,6 +53,8 @@ def dataset_of(path: Path) -> Any:
             raise InputError(f"{path} has no Parquet files")
         schemas = [found.schema, *(part.physical_schema for part in parts[1:])]
         schema = pyarrow.unify_schemas(schemas, promote_options="permissive") if parts[1:] else found.schema
+        if indexes := sorted({name for each in schemas for name in index_columns(each)}):  # not only the first file's
+            schema = schema.with_metadata({"pandas": json.dumps({"index_columns": indexes})})
         return dataset.FileSystemDataset(parts, schema, found.format, found.filesystem)
 
 
@@ -99,10 +102,19 @@ class ParquetSource(Source):
         return Frame(columns, self.n_rows, number_names, numbers if number_names else ())
 
     def _part(self, names: Sequence[str]) -> Source:
+        import pyarrow
+
         with reading(self._path):
             keys = [self._stored[j] for j in self.places(names)]
             table = self._dataset.to_table(keys, batch_size=1 << 20, fragment_readahead=1, batch_readahead=1)
-            return Source(table.rename_columns(list(names)))
+        # Categories keep their order, as pandas and the command read them.
+        columns = [
+            column.cast(pyarrow.dictionary(kind.index_type, kind.value_type, True))
+            if pyarrow.types.is_dictionary(kind := column.type)
+            else column
+            for column in table.unify_dictionaries().columns
+        ]
+        return Source(pyarrow.table(columns, list(names)))
 
     def _dtype(self, name: str) -> Any:
         """One that also has room for the column's gaps."""
