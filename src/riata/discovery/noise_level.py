@@ -13,7 +13,7 @@ from riata.families import Binomial
 from riata.kernels.nodewise import GRID_RATIO
 from riata.solve import Batch, Problem, Solver, Subproblem
 
-_STEPS = 400
+_FIRST_STEPS, _STEPS = 8, 400
 _LEAST_SHARE = 0.6  # of the null model's noise
 _ROWS_PER_NOISE_COLUMN = 8
 
@@ -53,7 +53,12 @@ def at_noise_level(problem: Problem, n_rows: float, most_columns: float) -> tupl
     above = max(math.floor(math.log(solver.lambda_max / top) / -math.log(GRID_RATIO)), 0)
     # Few values above the noise are needed, unless the limit on columns may end the path there.
     steps = np.concatenate([np.arange(-above, 0)[:: 1 if most_columns < 30 else 4], np.arange(_STEPS)])
-    for batch in solver.solve(top * GRID_RATIO**steps):
+    steps = steps[steps >= 0] if most_columns >= penalty.selectable.sum() else steps
+    # On tall data a batch holds many λ, and the first few usually suffice.
+    is_early = steps < (_FIRST_STEPS if sample.n_used > len(problem.units) else _STEPS)
+    for batch in (
+        batch for run in (steps[is_early], steps[~is_early]) for batch in solver.solve(top * GRID_RATIO**run)
+    ):
         is_over = np.count_nonzero(batch.points[:, 1:][:, penalty.selectable[batch.columns]], axis=1) > most_columns
         is_within = batch.lambdas <= multiple * noises(batch) * (1 + 1e-9)
         for k in range(len(batch.lambdas)):
