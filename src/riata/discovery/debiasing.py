@@ -15,7 +15,7 @@ from riata.discovery.evidence import Debiased
 from riata.discovery.finding import repeated_count
 from riata.discovery.nodewise import Span, Whitened, nodewise
 from riata.discovery.noise_level import at_noise_level, noise_of
-from riata.discovery.wald import Wald, expected_loss, squared_scores, wald
+from riata.discovery.wald import Wald, expected_loss, may_be_overdispersed, squared_scores, wald
 from riata.errors import InputError, SeparationError
 from riata.inference.rows import Rows
 from riata.inputs import Inputs
@@ -63,6 +63,7 @@ def debias(inputs: Inputs, chosen: Indices, lam: float | None, rows: Rows, progr
     estimates[~tested] = errors[~tested] = np.nan
     lasso = fitting.model_of(inputs, 1.0, problem, batch, chosen[:0])
     converged &= lasso.converged and pilot.converged
+    harmless = 1.1 + 4 * math.sqrt(2 / n_rows)  # a dispersion that hardly matters, or that chance could give
     return Debiased(
         lasso.schema,
         converged,
@@ -74,9 +75,7 @@ def debias(inputs: Inputs, chosen: Indices, lam: float | None, rows: Rows, progr
         found.dispersion,
         lasso,
         not is_tall,
-        math.isinf(found.df)
-        and (rows.outcomes.classes is None or rows.outcomes.trials is not None)
-        and found.dispersion > 1 + 4 * math.sqrt(2 / n_rows) + 0.1,
+        math.isinf(found.df) and may_be_overdispersed(rows) and found.dispersion > harmless,
     )
 
 

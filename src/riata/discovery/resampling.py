@@ -41,10 +41,8 @@ class Resampling(NamedTuple):
 
 def select_stably(inputs: Inputs, rows: Rows, plan: Resampling, progress: Progress) -> Stability:
     sample, rng = inputs.sample(None), np.random.default_rng(inputs.options.seed)
-    free, candidates = (
-        inputs.factors == 0,
-        (inputs.factors > 0) & (inputs.factors < np.inf) & ~sample.plain.inert[: len(inputs.names)],
-    )
+    free = inputs.factors == 0
+    candidates = ~free & (inputs.factors < np.inf) & ~sample.plain.inert
     if rows.count < _LEAST_ROWS:
         raise InputError(f"stability needs at least {_LEAST_ROWS} rows, not {rows.count:g}")
     if not (count := int(candidates.sum())):
@@ -69,11 +67,8 @@ def select_stably(inputs: Inputs, rows: Rows, plan: Resampling, progress: Progre
         return list(map(entries, parts))
 
     rngs = rng.spawn(plan.resamples if plan.is_bootstrap else plan.resamples // 2)
-    found = [
-        each
-        for pair in inputs.design.together([partial(run, each) for each in rngs], most_at_once(inputs, reads_rows=True))
-        for each in pair
-    ]
+    tasks = [partial(run, each) for each in rngs]
+    found = [each for pair in inputs.design.together(tasks, most_at_once(inputs, reads_rows=True)) for each in pair]
     if not (orders := [order for order, _ in found if order is not None]):
         raise InputError("no resample could be fitted; a class may be too rare, or unpenalised columns may separate it")
     entered = np.full((plan.resamples, max(map(len, orders))), -1)

@@ -32,6 +32,12 @@ def expected_loss(sample: Sample) -> Loss:
     return Loss(loss.family, loss.y, loss.constants, loss.weights, loss.offset)
 
 
+def may_be_overdispersed(rows: Rows) -> bool:
+    """Least squares measures its own variance, and a single trial can have no other."""
+    outcomes = rows.outcomes
+    return not outcomes.loss.family.is_least_squares and (outcomes.classes is None or outcomes.trials is not None)
+
+
 def squared_scores(slopes: Floats, leverages: Floats, repeats: Floats | None, power: int = 1) -> Floats:
     """Each row's part in a sandwich estimate (HC2, or HC3 at a `power` of 2)."""
     counts = 1 if repeats is None else np.maximum(repeats, 1e-300)
@@ -45,7 +51,7 @@ def wald(
     family, columns, total = likelihood.loss.family, likelihood.columns, rows.outcomes.total_weight
     position, df, root = likelihood.at(point), float(rows.count - len(rank.kept)), information.inverse_root()
     dispersion = total * float(squared_pearson(position.slopes, position.curvatures).sum()) / df
-    is_wary &= not family.is_least_squares and (rows.outcomes.classes is None or rows.outcomes.trials is not None)
+    is_wary &= may_be_overdispersed(rows)
     factor = dispersion if family.estimates_dispersion else max(dispersion, 1.0) if is_wary else 1.0
     variances = np.vecdot(root.T, root.T) * factor / total
     if is_wary:
