@@ -123,13 +123,17 @@ def describe_comparison(comparison: riata.Comparison) -> dict[str, Any]:
     return {"measure": comparison[best].measure, "best": best, "methods": methods, "skipped": dict(comparison.skipped)}
 
 
+def _by_label(table: riata.Table) -> dict[str, dict[str, Any]]:
+    columns = {name: values.tolist() for name, values in table.columns.items()}
+    return {label: {name: values[j] for name, values in columns.items()} for j, label in enumerate(table.labels)}
+
+
 def describe_finding(found: Finding, method: str) -> dict[str, Any]:
     summary = found.summary()
     figures = {
         name: getattr(found, name) for name in ("converged", "threshold", "bound", "n_failed") if hasattr(found, name)
     }
-    columns = {name: values.tolist() for name, values in summary.table.columns.items()}
-    terms = {term: {name: values[j] for name, values in columns.items()} for j, term in enumerate(found.feature_names)}
+    terms = _by_label(summary.table)
     return {"method": method, **_of_schema(found.schema), **figures, "terms": terms, "findings": list(summary.findings)}
 
 
@@ -147,11 +151,10 @@ def describe_glm(glm: riata.GLM) -> dict[str, Any]:
         "aic",
         "bic",
     )
-    columns = {name: values.tolist() for name, values in summary.table.columns.items()}
     return {
         **_of_schema(glm.schema),
         **{name: getattr(glm, name) for name in figures},
-        "terms": {term: {name: values[j] for name, values in columns.items()} for j, term in enumerate(glm.terms)},
+        "terms": _by_label(summary.table),
         **({"concordance": glm.concordance} if isinstance(glm, JointGLM) and not glm.outputs else {}),
         "diagnoses": list(map(in_command_terms, summary.findings)),
     }

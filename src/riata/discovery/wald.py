@@ -10,10 +10,8 @@ import numpy as np
 from riata.arrays import Floats, Indices
 from riata.families import Loss
 from riata.inference.residuals import squared_pearson
-from riata.inference.rows import Rows
+from riata.inference.rows import ESTIMABLE, Rows
 from riata.solve import Information, Likelihood, Rank, Sample
-
-_ESTIMABLE = 1e-6
 
 
 class Wald(NamedTuple):
@@ -60,7 +58,7 @@ def wald(
         variances = np.maximum(variances, np.vecdot(inverse @ columns.gram(scores), inverse))
     errors, df = np.sqrt(variances), df if is_wary or family.estimates_dispersion else math.inf
     is_known = np.isin(np.arange(len(point)), rank.kept)
-    is_known &= ~(np.abs(rank.nulls) > _ESTIMABLE * np.linalg.norm(rank.nulls, axis=1, keepdims=True)).any(axis=0)
+    is_known &= ~(np.abs(rank.nulls) > ESTIMABLE * np.linalg.norm(rank.nulls, axis=1, keepdims=True)).any(axis=0)
     return Wald(
         likelihood.columns.index[is_known[1:]], point[1:][is_known[1:]], errors[1:][is_known[1:]], df, dispersion
     )

@@ -28,7 +28,7 @@ from riata.tables import Frame
 
 Result = TypeVar("Result")
 
-_ESTIMABLE = 1e-6
+ESTIMABLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,14 +219,14 @@ class Estimate(Frozen):
 
     def is_estimable(self, functionals: Floats) -> Flags:
         """Whether each has the same value for all coefficients that fit equally well."""
-        return np.linalg.norm(functionals @ self._unit_nulls.T, axis=1) <= _ESTIMABLE * np.linalg.norm(
+        return np.linalg.norm(functionals @ self._unit_nulls.T, axis=1) <= ESTIMABLE * np.linalg.norm(
             functionals, axis=1
         )
 
     def inestimable_rows(self, rows: NewRows) -> Indices:
         mixes = np.random.default_rng(0).standard_normal((2, len(self.nulls))) @ self._unit_nulls
         rounding = 1e-13 * np.abs(self.centre / self.scale).max()
-        return np.flatnonzero(rows.padded(self.squared_lengths(rows, mixes)) > (10 * _ESTIMABLE + rounding) ** 2)
+        return np.flatnonzero(rows.padded(self.squared_lengths(rows, mixes)) > (10 * ESTIMABLE + rounding) ** 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -132,9 +132,11 @@ def _on_cluster(plan: Plan, repeats: int, rows: Any) -> list[Fold]:
     if few is not None and len(few) < count:
         raise InputError(f"folds={count} needs at least {count} groups, but there are {len(few)}")
     for repeat, salt in enumerate(np.random.default_rng(plan.seed).integers(1 << 62, size=repeats, dtype=np.uint64)):
-        keys = rows // count if plan.groups is None else plan.groups
-        labels = (by_row(partial(_hashed, salt), keys) + (rows if plan.groups is None else 0)) % count
-        if few is not None:
+        if plan.groups is None:
+            labels = (by_row(partial(_hashed, salt), rows // count) + rows) % count
+        elif few is None:
+            labels = by_row(partial(_hashed, salt), plan.groups) % count
+        else:
             dealt = np.random.default_rng(salt).permutation(len(few)) % count
             labels = by_row(lambda groups, dealt=dealt: dealt[np.searchsorted(few, groups)], plan.groups)
         made += [Fold(str(repeat * count + k), labels == k, None, repeat) for k in range(count)]

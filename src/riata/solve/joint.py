@@ -98,8 +98,10 @@ def _require_minimum(sub: Subproblem, direction: Floats) -> None:
     for least in 1e-2, 1e-5, 0:
         rounded = np.where(sizes > least * sizes.max(), direction, 0)
         moves = sub.columns.times(rounded[None])[0] * (sample.loss.weights > 0)
+        if not np.isfinite(moves).all():
+            continue
         # A cluster cannot sort its rows, but a class is compared only with the others of its own row.
         ranks = np.rint(moves / (_TIE * abs(moves).max())) if isinstance(moves, Sharded) else tied_ranks(moves, _TIE)
-        if np.isfinite(moves).all() and sample.loss.falls_for_ever(ranks):
+        if sample.loss.falls_for_ever(ranks):
             columns = np.unique(sub.index[sizes[1:] > 1e-2 * sizes.max()] // sample.family.n_outputs)
             raise separation_error([sample.names[j] for j in columns[columns < len(sample.names)].tolist()])

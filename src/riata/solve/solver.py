@@ -77,9 +77,9 @@ class Solver:
                 sample.design.prepare_scans(sample.is_centred)
                 self._screen = Screen(problem, np.ones(1), slopes)
                 candidates = self._screen.leaders()
-            gradients = (self._screen.gradients(candidates) if self._screen else sample.gradients(candidates, slopes))[
-                0
-            ]
+                (gradients,) = self._screen.gradients(candidates)
+            else:
+                (gradients,) = sample.gradients(candidates, slopes)
         gradients[np.abs(gradients) <= noise] = 0
         return float(penalty.entry_level(gradients, candidates).max(initial=0.0))
 
