@@ -13,6 +13,7 @@ from riata.design.columns import Block, Columns
 from riata.design.device import DeviceDesign, uploaded
 from riata.design.disk import dense_design
 from riata.design.moments import Moments
+from riata.design.single import SingleColumns
 from riata.design.sparse import SparseDesign
 from riata.design.stacked import StackedColumns
 from riata.errors import InputError
@@ -26,6 +27,7 @@ __all__ = [
     "Design",
     "Moments",
     "Scan",
+    "SingleColumns",
     "StackedColumns",
     "Storage",
     "as_design",

@@ -13,6 +13,7 @@ from riata import checks
 from riata.arrays import Floats, Indices
 from riata.design.columns import Columns
 from riata.design.moments import Moments
+from riata.design.single import SingleColumns
 from riata.errors import InputError
 from riata.lazy import lazy
 from riata.workers import Workers
@@ -135,6 +136,10 @@ class Design(ABC):
         """The products of each row of `residuals` with all standardised columns, as fast as a known error allows."""
         products = self.columns(np.arange(self.n_columns), centre, scale, once=True).transposed_times(residuals)
         return Scan(products[:, 1:].copy(), np.ones(self.n_columns), np.zeros(self.n_columns))
+
+    def single(self, index: Indices, centre: Floats, scale: Floats, weights: Floats) -> SingleColumns | None:
+        """The `columns` on the rows that have weight, in single precision, if this storage gains from that."""
+        return None
 
     def prepare_scans(self, centred: bool) -> None:  # noqa: B027 (most storages need no preparation)
         """Announces that many scans will follow."""

@@ -21,8 +21,10 @@ from riata.design.columns import (
     ShiftedBlock,
     SplitBlock,
 )
+from riata.design.single import SingleColumns
 from riata.design.sketch import Sketch
 from riata.kernels import dense as kernels
+from riata.kernels.nearby import DEPTH
 from riata.workers import Workers
 
 _ALWAYS_COPIED_BYTES = 4 << 20
@@ -133,7 +135,7 @@ class DenseDesign(Design):
             self._gather(chosen, index[run], centre[run], factor[run], np.arange(1, len(out)), out)
             return ExplicitBlock(out)
 
-        if in_place or once or rows is not None or size > max(_COPY_BUDGET_BYTES, self.nbytes // 8):
+        if in_place or once or rows is not None or size > self._copy_budget:
             if is_all and width <= 2 * n_rows:
                 accumulate = partial(self._accumulate, rows, centre)
                 return _AllColumns(index, n_rows, self.workers, read, block_rows, accumulate=accumulate, factor=factor)
@@ -182,7 +184,20 @@ class DenseDesign(Design):
     def _gather(
         self, rows: Indices, index: Indices, centre: Floats, factor: Floats, slots: Indices, out: Floats
     ) -> None:
-        kernels.gather(self._X, rows, index, centre, factor, slots, 32 if self._by_rows else max(len(rows), 1), out)
+        run = 32 if self._by_rows else max(len(rows), 1)
+        kernels.gather(self._X, rows, index, centre, factor, slots, run, out[None])
+
+    def single(self, index: Indices, centre: Floats, scale: Floats, weights: Floats) -> SingleColumns:
+        factor, slots, run = 1 / scale, np.arange(1, 1 + len(index)), 16 if self._by_rows else DEPTH
+
+        def fill(rows: Indices, tiles: Array) -> None:
+            kernels.gather(self._X, rows, index, centre, factor, slots, run, tiles)
+
+        return SingleColumns(1 + len(index), weights.nonzero()[0], fill, self._copy_budget, self.workers)
+
+    @property
+    def _copy_budget(self) -> int:
+        return max(_COPY_BUDGET_BYTES, self.nbytes // 8)
 
     def prepare_scans(self, centred: bool) -> None:
         # With many more rows than columns, λ gets too small beside the sketch's error for it to rule anything out.

@@ -16,14 +16,26 @@ _NARROW = 120  # up to this many columns, BLAS spends much of a Gram matrix's ti
 def gather(
     X: Array, rows: Indices, columns: Indices, centre: Floats, factor: Floats, slots: Indices, run: int, out: Floats
 ) -> None:
-    """out[slots[j], i] = (X[rows[i], columns[j]] − centre[j]) · factor[j], reading `run` rows at a time."""
+    """out[t, slots[j], i] = (X[rows[t·depth + i], columns[j]] − centre[j]) · factor[j], `run` rows at a time.
+
+    `run` divides the depth of `out`, unless that has one tile.
+    """
+    depth = out.shape[2]
     for start in range(0, len(rows), run):
         chosen = rows[start : start + run]
+        is_unbroken = True
+        for i in range(len(chosen)):
+            is_unbroken &= chosen[i] == chosen[0] + i
         for j in range(len(columns)):
-            source, target = X[:, columns[j]], out[slots[j], start:]
+            source, target = X[:, columns[j]], out[start // depth, slots[j], start % depth :]
             shift, scale = centre[j], factor[j]
-            for i in range(len(chosen)):
-                target[i] = (source[np.uint64(chosen[i])] - shift) * scale
+            if is_unbroken:
+                source = source[chosen[0] :]
+                for i in range(len(chosen)):
+                    target[i] = (source[i] - shift) * scale
+            else:
+                for i in range(len(chosen)):
+                    target[i] = (source[np.uint64(chosen[i])] - shift) * scale
 
 
 @inlined

@@ -28,6 +28,7 @@ class Rules(NamedTuple):
     slope: float  # the typical sizes of the loss's derivatives, which set the level of rounding errors
     curvature: float
     least_loss: float  # if not 0, a fit that gets below this is taken to have no solution
+    blur: float = 0.0  # the error of a loss, beyond the rounding of double precision
 
 
 class Run(NamedTuple):
@@ -62,7 +63,7 @@ def _accept(vectors: Floats, ledger: Floats, terms: Any, rules: Rules, row: int,
     point, trial = vectors[POINT, row], vectors[TRIAL, row]
     ledger[row, STEPS] += 1
     rise = loss - ledger[row, LOSS] + any_penalty.change(terms, ledger[row, LAMBDA], point, trial)
-    rounding = 16 * (
+    rounding = rules.blur + 16 * (
         EPSILON * abs(ledger[row, LOSS]) + gradient_noise(rules, point) * max(1, rules.slope / rules.curvature)
     )
     if rise <= rounding - 1e-4 * ledger[row, PROMISE]:

@@ -1,6 +1,6 @@
-"""The two innermost loops of the scans, spelled in LLVM's portable vectors.
+"""The innermost loops, spelled in LLVM's portable vectors.
 
-Both keep a tile of sums in registers, which Numba's vectoriser does not do by itself.
+Each keeps a tile of sums in registers, which Numba's vectoriser does not do by itself.
 """
 
 from typing import Any
@@ -13,6 +13,8 @@ from numba.extending import intrinsic
 TILE_COLUMNS = 16
 TILE_RESIDUALS = 4
 LANES = 8
+VECTOR_BYTES = 32
+FOUR, THREE = 4, 3  # the sides of a tile of vectors, which leaves four of sixteen registers for the operands
 
 _INT16, _INT32 = ir.IntType(16), ir.IntType(32)
 
@@ -38,6 +40,20 @@ def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
     return _shuffle(builder, vector, [0] * count)
+
+
+def _vector_of(context: Any, array: Any) -> Any:
+    return ir.VectorType(context.get_value_type(array.dtype), 8 * VECTOR_BYTES // array.dtype.bitwidth)
+
+
+def _place(builder: Any, base: Any, index: Any, vector: Any) -> Any:
+    """The address of a `vector` that starts `index` of its elements after `base`."""
+    return builder.bitcast(_at(builder, base, index, vector.element), vector.as_pointer())
+
+
+def _add_product(builder: Any, total: Any, left: Any, right: Any) -> None:
+    product = builder.fmul(left, right, flags=["contract"])
+    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -91,8 +107,7 @@ def _combine_rows(typing_context: Any, values: Any, rows: Any, count: Any, table
             index = builder.zext(builder.load(_at(builder, rows, position, _INT32)), cgutils.intp_t)
             value = _broadcast(builder, builder.load(_at(builder, values, position, ir.DoubleType())), LANES)
             entries = builder.load(_at(builder, table, index, stored), align=4)
-            product = builder.fmul(value, entries if stored == row else builder.fpext(entries, row), flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+            _add_product(builder, total, value, entries if stored == row else builder.fpext(entries, row))
 
         one, last = count.type(1), builder.sub(count, count.type(1))
         with cgutils.for_range_slice(builder, count.type(0), last, count.type(2)) as (position, _):
@@ -106,5 +121,86 @@ def _combine_rows(typing_context: Any, values: Any, rows: Any, count: Any, table
     return types.void(values, rows, types.intp, table, out), generate
 
 
+def _totals(builder: Any, vectors: list[Any]) -> Any:
+    """The sum of each of four vectors, as one vector of doubles."""
+    count = vectors[0].type.count
+
+    def fold(first: Any, second: Any, picks: list[list[int]]) -> Any:
+        masks = (ir.VectorType(_INT32, len(each))(each) for each in picks)
+        return builder.fadd(*(builder.shuffle_vector(first, second, mask) for mask in masks))
+
+    # Neighbours are added first, within 128 bits, where shuffles are cheapest.
+    run = count // 2
+    order = [base + i for half in (0, run) for base in (half, count + half) for i in range(0, run, 2)]
+    neighbours = [order, [i + 1 for i in order]]
+    first, second = fold(*vectors[:2], neighbours), fold(*vectors[2:], neighbours)
+    if count == FOUR:
+        return fold(first, second, [[0, 1, 4, 5], [2, 3, 6, 7]])
+    both = fold(first, second, neighbours)
+    return builder.fpext(fold(both, both, [[0, 1, 2, 3], [4, 5, 6, 7]]), ir.VectorType(ir.DoubleType(), FOUR))
+
+
+def _dot_tile(typing_context: Any, three: Any, four: Any, out: Any, counts: Any) -> Any:
+    """out[j·stride + k] += Σ three[j·depth + t] · four[k·depth + t], over whole vectors of t. `out` is float64.
+
+    `counts` is (count, depth, stride, ahead). The bytes from `ahead` past `three` are prefetched, a line at each step.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        three, four, out, counts = _addresses(context, builder, signature, values)
+        count, depth, stride, ahead = cgutils.unpack_tuple(builder, counts)
+        vector, size = _vector_of(context, signature.args[0]), count.type
+        sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(FOUR)] for _ in range(THREE)]
+        with cgutils.for_range_slice(builder, size(0), count, size(vector.count)) as (t, step):
+            _prefetch(builder, _at(builder, three, builder.add(ahead, builder.mul(step, size(64))), ir.IntType(8)))
+
+            def load(base: Any, row: int) -> Any:
+                return builder.load(_place(builder, base, builder.add(t, builder.mul(depth, size(row))), vector), align=4)
+
+            lefts = [load(three, j) for j in range(THREE)]
+            for k in range(FOUR):
+                right = load(four, k)
+                for j in range(THREE):
+                    _add_product(builder, sums[j][k], lefts[j], right)
+        for j in range(THREE):
+            totals = _totals(builder, list(map(builder.load, sums[j])))
+            target = _place(builder, out, builder.mul(stride, size(j)), totals.type)
+            builder.store(builder.fadd(builder.load(target, align=8), totals), target, align=8)
+        return context.get_dummy_value()
+
+    return types.void(three, four, out, types.UniTuple(types.intp, 4)), generate
+
+
+def _combine_tile(typing_context: Any, columns: Any, used: Any, coefs: Any, out: Any, counts: Any) -> Any:
+    """out[k·depth + t] = Σ coefs[4·j + k] · columns[used[j]·depth + t], for four k and three vectors of t.
+
+    `counts` is (the number of `used`, depth).
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        columns, used, coefs, out, counts = _addresses(context, builder, signature, values)
+        count, depth = cgutils.unpack_tuple(builder, counts)
+        vector, size = _vector_of(context, signature.args[0]), count.type
+        sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(THREE)] for _ in range(FOUR)]
+        with cgutils.for_range(builder, count) as loop:
+            start = builder.mul(builder.load(_at(builder, used, loop.index, size)), depth)
+            column = _at(builder, columns, start, vector.element)
+            entries = [builder.load(_at(builder, column, t, vector), align=4) for t in range(THREE)]
+            own = _at(builder, coefs, loop.index, ir.ArrayType(vector.element, FOUR))
+            for k in range(FOUR):
+                coef = _broadcast(builder, builder.load(_at(builder, own, k, vector.element)), vector.count)
+                for t in range(THREE):
+                    _add_product(builder, sums[k][t], coef, entries[t])
+        for k in range(FOUR):
+            row = _at(builder, out, builder.mul(depth, size(k)), vector.element)
+            for t in range(THREE):
+                builder.store(builder.load(sums[k][t]), _at(builder, row, t, vector), align=4)
+        return context.get_dummy_value()
+
+    return types.void(columns, used, coefs, out, types.UniTuple(types.intp, 2)), generate
+
+
+dot_tile = intrinsic(_dot_tile)
+combine_tile = intrinsic(_combine_tile)
 tile_products = intrinsic(_tile_products)
 combine_rows = intrinsic(_combine_rows)

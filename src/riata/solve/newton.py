@@ -33,9 +33,11 @@ from riata.kernels.newton import (
 )
 from riata.solve.likelihood import Evaluation
 from riata.solve.methods import History, Solved
+from riata.solve.nearby import Nearby
 from riata.solve.problem import Subproblem
 
 _CACHED_BYTES = 6 << 20
+_ROWS_TO_SHARE, _ENTRIES_FOR_SINGLE = 8, 200_000
 _NOTHING = np.empty((0, 0))
 _JOINING, _JOINING_WHEN_EASY, _MOST_STAYING = 8, 16, 12
 
@@ -61,29 +63,36 @@ class HeldHessian:
         self._hold = hold
         self._sub: Subproblem | None = None
         self._last: Run | None = None
+        self._nearby: Nearby | None = None
         self._easy = False
 
     def _refresh(self, sub: Subproblem, run: Run, row: int) -> None:
-        self._quadratic = self._hold(sub, sub.hessian(run.vectors[POINT, row]))
+        self._quadratic = self._hold(sub, (self._nearby or sub).hessian(run.vectors[POINT, row]))
         run.ledger[:, STIFFNESS], run.ledger[:, BEND] = 1, 0
 
     def _advance(self, run: Run, row: int, anchor: int = 0, loss: float = 0.0) -> None:
         newton.advance(run, self._quadratic, row, anchor, loss, _NOTHING, 0, _NOTHING)
 
+    def _evaluate(self, sub: Subproblem, lambdas: Floats, points: Floats) -> Evaluation:
+        return self._nearby.evaluate(lambdas, points) if self._nearby else sub.evaluate(points)
+
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        run = start_run(sub, lambdas, history)
+        run, n_rows = start_run(sub, lambdas, history), sub.sample.design.n_rows
         if self._last is not None and sub is self._sub:
             run.vectors[:, :HISTORY], run.ledger[:HISTORY] = (
                 self._last.vectors[:, -HISTORY:],
                 self._last.ledger[-HISTORY:],
             )
         else:
-            run.ledger[:HISTORY, LOSS], gradients, _ = sub.evaluate(history.points)
-            run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = gradients
+            is_tall = n_rows > _ROWS_TO_SHARE * sub.width and n_rows * sub.width > _ENTRIES_FOR_SINGLE
+            self._nearby = None  # frees the old copy before the new one is made
+            self._nearby = Nearby.of(sub) if is_tall and len(lambdas) > 1 else None
             self._refresh(sub, run, HISTORY - 1)
+            run.ledger[:HISTORY, LOSS], gradients, _ = self._evaluate(sub, history.lambdas, history.points)
+            run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = gradients
         self._sub, self._last = sub, run
         block, formula = sub.columns.whole, sub.sample.family.formula
-        array = block.dense_form() if block else None
+        array = block.dense_form() if block and not self._nearby else None
         if array is not None and array.nbytes <= _CACHED_BYTES and formula is not None:
             self._in_turn(sub, run, array, formula)
         else:
@@ -109,7 +118,7 @@ class HeldHessian:
         status, steps, waiting = run.ledger[:, STATUS], run.ledger[:, STEPS], HISTORY
         live: list[int] = []
         # Moving a large factor between the active sets of several λ would cost more than the passes that it saves.
-        alone = sub.columns.n_rows <= 8 * sub.width
+        alone = sub.columns.n_rows <= _ROWS_TO_SHARE * sub.width
         while live or waiting < len(status):
             if not live or (not alone and len(live) <= _MOST_STAYING and run.ledger[waiting - 1, DECREMENT] >= 0):
                 count = 1 if alone else _JOINING_WHEN_EASY if self._easy else _JOINING
@@ -117,7 +126,9 @@ class HeldHessian:
                 for row in joining:
                     self._advance(run, row, anchor=waiting - 1)
                 live, waiting = [*live, *joining], joining.stop
-            found = sub.evaluate(run.vectors[TRIAL, live])
+            found = self._evaluate(sub, run.ledger[live, LAMBDA], run.vectors[TRIAL, live])
+            if self._nearby:
+                run = run._replace(rules=run.rules._replace(blur=self._nearby.blur))
             run.vectors[TRIAL_GRADIENT, live] = found.gradients
             for row, loss in zip(live, found.losses, strict=True):
                 self._advance(run, row, loss=loss)

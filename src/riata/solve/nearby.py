@@ -1,0 +1,97 @@
+"""The loss of tall data at many points near one anchor, in half the time that double precision takes."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import lapack
+
+from riata.arrays import Array, Floats, aligned_empty
+from riata.design import SingleColumns
+from riata.kernels import nearby
+from riata.kernels.losses import LOGISTIC
+from riata.kernels.penalty import UNIT
+from riata.kernels.simd import FOUR, THREE
+from riata.solve.likelihood import Evaluation, evaluate
+from riata.solve.problem import Subproblem
+
+_ROUNDING = 2.0**-22  # of a gradient, per unit of curvature and of distance from the anchor
+_SHARE_OF_VIOLATION = 0.05
+_LEAST_PIVOT = 1e-4  # as a share of its diagonal entry, in a Hessian that single precision resolves
+
+
+class Nearby:
+    def __init__(self, sub: Subproblem, columns: SingleColumns, formula: int) -> None:
+        self._sub, self._columns, self._formula = sub, columns, formula
+        self._point: Floats | None = None
+        self._resolves_hessians = True
+        self.blur = 0.0
+        """How far the losses since the last anchor may be off."""
+
+    @classmethod
+    def of(cls, sub: Subproblem) -> Nearby | None:
+        sample, formula = sub.sample, sub.sample.family.formula
+        if formula is None or not sample.family.is_by_row:
+            return None
+        columns = sample.design.single(sub.index, sample.centre[sub.index], sample.scale[sub.index], sample.loss.weights)
+        return columns and cls(sub, columns, formula)
+
+    def _anchor(self, point: Floats) -> None:
+        if self._point is not None and (point == self._point).all():
+            return
+        loss, columns, rows = self._sub.sample.loss, self._sub.columns, self._columns.rows
+        self._point = point.copy()
+        (self._loss,), (self._gradient,), slopes, curvatures = evaluate(columns, loss, point[None], columns.parts(), 2)
+        y, weights, slopes, curvatures = loss.y, loss.weights, slopes[0], curvatures
+        if len(rows) < len(y):
+            y, weights, slopes, curvatures = y[rows], weights[rows], slopes[rows], curvatures[rows]
+        self._curvatures, self._curvature = curvatures, float(curvatures.sum())
+        self._unit, tiled = float(curvatures.max()), self._columns.tiled
+        if self._formula == LOGISTIC:
+            lean = 0.5 - y - slopes / weights
+            self._unit = float(weights.max())
+            parts = weights / self._unit, curvatures / weights / (0.5 + np.abs(lean)), np.copysign(1, lean)
+        else:
+            parts = np.ones(len(y)), curvatures / self._unit, np.ones(len(y))
+        self._anchors = np.stack(list(map(tiled, parts)), axis=1)
+
+    def hessian(self, point: Floats) -> Floats:
+        if self._resolves_hessians:
+            self._anchor(point)
+            hessian = self._columns.gram(self._curvatures)
+            root, failed = lapack.dpotrf(hessian)
+            if not failed and (root.diagonal() ** 2 > _LEAST_PIVOT * hessian.diagonal()).all():
+                return hessian
+            self._resolves_hessians = False
+        return self._sub.hessian(point)
+
+    def evaluate(self, lambdas: Floats, points: Floats) -> Evaluation:
+        """With gradients that are right to a small share of the violation that each λ allows."""
+        sub = self._sub
+        allowed = _SHARE_OF_VIOLATION * sub.problem.rules.violation * lambdas / sub.terms[:, UNIT].max()
+        radii = allowed / (_ROUNDING * sub.sample.curvature)
+        for anchor in self._point, points[-1]:
+            if anchor is not None and (np.linalg.norm(points - anchor, axis=1) <= radii).all():
+                self._anchor(anchor)
+                found = self._from_anchor(points - anchor)
+                if np.isfinite(found.losses).all() and np.isfinite(found.gradients).all():
+                    return found
+                self._point = None
+                break
+        return sub.evaluate(points)
+
+    def _from_anchor(self, steps: Floats) -> Evaluation:
+        (count, width), used = steps.shape, steps.any(axis=0).nonzero()[0]
+        padded = np.zeros((-(-count // FOUR) * FOUR, len(used)), np.float32)
+        padded[:count] = steps[:, used]
+        groups = padded.reshape(len(padded) // FOUR, FOUR, len(used)).transpose(0, 2, 1).copy()
+
+        def of_tiles(tiles: Array, part: slice) -> Floats:
+            out = np.zeros((-(-width // THREE) * THREE + 1, len(padded)))
+            work = aligned_empty((len(padded) + 1, nearby.DEPTH), np.float32)
+            nearby.changes(tiles, self._formula, self._anchors[part], used, groups, work, out)
+            return out
+
+        sums = self._columns.sum(of_tiles, steps.nbytes)[:, :count] * self._unit
+        distance = float(np.linalg.norm(steps, axis=1).max())
+        self.blur = max(self.blur / 2, _ROUNDING * self._curvature * distance * (1 + distance))
+        return Evaluation(self._loss + steps @ self._gradient + sums[-1], self._gradient + sums[:width].T)
