@@ -14,7 +14,7 @@ from riata.design.device import DeviceDesign, uploaded
 from riata.design.disk import dense_design
 from riata.design.moments import Moments
 from riata.design.single import SingleColumns
-from riata.design.sparse import SparseDesign
+from riata.design.sparse import SparseDesign, in_lanes
 from riata.design.stacked import StackedColumns
 from riata.errors import InputError
 from riata.workers import Workers
@@ -31,6 +31,7 @@ __all__ = [
     "StackedColumns",
     "Storage",
     "as_design",
+    "in_lanes",
     "on_gpu",
 ]
 

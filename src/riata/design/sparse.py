@@ -32,6 +32,13 @@ def _compressed(matrix: Any) -> kernels.Compressed:
     return kernels.Compressed(matrix.indptr.astype(np.int64), read_only(places), read_only(matrix.data))
 
 
+def in_lanes(vectors: Floats, precision: type = np.float64, scale: float = 1.0) -> Floats:
+    """The transpose of up to `LANES` vectors, as `kernels.lanes` reads it."""
+    table = aligned_empty((vectors.shape[1], LANES), precision)
+    kernels.interleave(np.require(vectors, float, ["C", "W"]), scale, table)
+    return table
+
+
 @dataclass
 class SparseBlock(ShiftedBlock):
     """`values` is in CSR form, so each column of Z is contiguous."""
@@ -53,8 +60,15 @@ class SparseBlock(ShiftedBlock):
         return SparseForm(self.compressed, self.centre, self.factor)
 
     def raw_times(self, coefs: Floats) -> Floats:
-        out = np.zeros((len(coefs), self.values.shape[1]))
-        kernels.combine_columns(self.compressed, np.ascontiguousarray(coefs), out)
+        out = np.empty((len(coefs), self.values.shape[1]))
+        if len(coefs) == 1:
+            out[0] = self.values.T @ coefs[0]
+            return out
+        table = aligned_empty((out.shape[1], LANES), float)
+        for start in range(0, len(coefs), LANES):
+            table[:] = 0
+            kernels.combine_columns(self.compressed, in_lanes(coefs[start : start + LANES]), table)
+            kernels.separate(table, out[start : start + LANES])
         return out
 
     def raw_products(self, residuals: Floats) -> Floats:
@@ -63,16 +77,14 @@ class SparseBlock(ShiftedBlock):
             return single[None]
         return self.scaled_products(residuals, np.ones(len(self.centre)), np.float64)
 
-    def scaled_products(self, residuals: Floats, factors: Floats, precision: type) -> Floats:
-        """The stored columns' products with `residuals`, times `factors`. Sums are in float64 at any `precision`."""
+    def scaled_products(self, residuals: Floats, factors: Floats, precision: type, scale: float = 1.0) -> Floats:
+        """The stored columns' products with `scale`·`residuals`, times `factors`. Sums are always in float64."""
         out: Floats = np.empty((len(residuals), len(factors)), precision)
-        table = aligned_empty((residuals.shape[1], LANES), precision)
         for start in range(0, len(residuals), LANES):
-            target = out[start : start + LANES]
-            kernels.interleave(np.ascontiguousarray(residuals[start : start + LANES]), table)
+            target, table = out[start : start + LANES], in_lanes(residuals[start : start + LANES], precision, scale)
 
-            def multiply(span: slice, target: Floats = target) -> None:
-                kernels.products(self.compressed, span.start, span.stop, table, factors, np.empty(LANES), target)
+            def multiply(span: slice, target: Floats = target, table: Floats = table) -> None:
+                kernels.products(self.compressed, span.start, span.stop, table, factors, np.empty((1, LANES)), target)
 
             self.workers.map(multiply, self.tasks)
         return out
@@ -240,7 +252,7 @@ class SparseDesign(Design):
         # Residuals in float32 take half the cache. Rounding them and the products costs 2⁻²⁴ of the lengths each.
         longest = np.sqrt(np.vecdot(residuals, residuals).max()) or 1.0
         lengths, inverses = self._lengths
-        products = self._all.scaled_products(residuals / longest, inverses, np.float32)
+        products = self._all.scaled_products(residuals, inverses, np.float32, 1 / longest)
         unit = longest * lengths / scale
         return Scan(products, unit, 2.0**-22 * unit + np.abs(residuals.sum(axis=1)).max() * np.abs(centre) / scale)
 

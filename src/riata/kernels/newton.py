@@ -108,19 +108,14 @@ def _conclude(vectors: Floats, ledger: Floats, terms: Any, rules: Rules, row: in
 
 
 @kernel
-def extrapolate(run: Run, terms: Floats, row: int) -> float:
-    """Starts `row` on the line through the last two solutions, stopping each coefficient at zero and at its bounds.
-
-    Returns the reach, and leaves the departure from the line in the row's `TRIAL_GRADIENT`.
-    """
-    reach = _begin(run.vectors, run.ledger, run.rules, row, row - 1)
-    last, earlier, trial = run.vectors[POINT, row - 1], run.vectors[POINT, row - 2], run.vectors[TRIAL, row]
+def extrapolate(run: Run, terms: Floats, row: int, anchor: int) -> None:
+    """Starts `row` on the line through `anchor` and the solution before, stopping each coefficient at any breakpoint."""
+    reach = _begin(run.vectors, run.ledger, run.rules, row, anchor)
+    last, earlier, trial = run.vectors[POINT, anchor], run.vectors[POINT, anchor - 1], run.vectors[TRIAL, row]
     for j in range(len(trial)):
         line = last[j] + reach * (last[j] - earlier[j])
         guess = line if line * last[j] > 0 or terms[j, penalty.LASSO] == 0 else 0.0
         trial[j] = min(max(guess, terms[j, penalty.LOWER]), terms[j, penalty.UPPER])
-        run.vectors[TRIAL_GRADIENT, row, j] = trial[j] - line
-    return reach
 
 
 @kernel

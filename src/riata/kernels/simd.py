@@ -37,7 +37,7 @@ def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(picks))(list(picks)))
 
 
-def _broadcast(builder: Any, value: Any, count: int) -> Any:
+def broadcast(builder: Any, value: Any, count: int) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
     return _shuffle(builder, vector, [0] * count)
 
@@ -79,46 +79,18 @@ def _tile_products(typing_context: Any, tile: Any, residuals: Any, units: Any, o
             entries = builder.sext(builder.load(_at(builder, tile, loop.index, narrow), align=2), wide)
             factors = _at(builder, residuals, loop.index, ir.ArrayType(_INT32, TILE_RESIDUALS))
             for k, total in enumerate(sums):
-                pair = _broadcast(builder, builder.load(_at(builder, factors, k, _INT32), align=2), TILE_COLUMNS)
+                pair = broadcast(builder, builder.load(_at(builder, factors, k, _INT32), align=2), TILE_COLUMNS)
                 products = builder.mul(entries, builder.sext(builder.bitcast(pair, narrow), wide))
                 # Adding neighbouring products is a single instruction on x86.
                 halves = [_shuffle(builder, products, range(start, 2 * TILE_COLUMNS, 2)) for start in (0, 1)]
                 builder.store(builder.add(builder.load(total), builder.add(*halves)), total)
         for k, total in enumerate(sums):
-            unit = _broadcast(builder, builder.load(_at(builder, units, k, ir.FloatType())), TILE_COLUMNS)
+            unit = broadcast(builder, builder.load(_at(builder, units, k, ir.FloatType())), TILE_COLUMNS)
             target = _at(builder, _at(builder, out, builder.mul(stride, stride.type(k)), ir.FloatType()), 0, result)
             builder.store(builder.fmul(builder.sitofp(builder.load(total), result), unit), target, align=4)
         return context.get_dummy_value()
 
     return types.void(tile, residuals, units, out, types.UniTuple(types.intp, 4)), generate
-
-
-def _combine_rows(typing_context: Any, values: Any, rows: Any, count: Any, table: Any, out: Any) -> Any:
-    """out[:] = Σ values[i] · table[rows[i], :], in float64, for a float table with `LANES` columns."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, rows, count, table, out = _addresses(context, builder, signature, arguments)
-        row = ir.VectorType(ir.DoubleType(), LANES)
-        stored = ir.VectorType(context.get_value_type(signature.args[3].dtype), LANES)
-        # Even and odd entries have a sum each, so that one addition need not wait for the last.
-        sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(2)]
-
-        def add(total: Any, position: Any) -> None:
-            index = builder.zext(builder.load(_at(builder, rows, position, _INT32)), cgutils.intp_t)
-            value = _broadcast(builder, builder.load(_at(builder, values, position, ir.DoubleType())), LANES)
-            entries = builder.load(_at(builder, table, index, stored), align=4)
-            _add_product(builder, total, value, entries if stored == row else builder.fpext(entries, row))
-
-        one, last = count.type(1), builder.sub(count, count.type(1))
-        with cgutils.for_range_slice(builder, count.type(0), last, count.type(2)) as (position, _):
-            add(sums[0], position)
-            add(sums[1], builder.add(position, one))
-        with builder.if_then(builder.trunc(count, ir.IntType(1))):
-            add(sums[0], last)
-        builder.store(builder.fadd(*map(builder.load, sums)), _at(builder, out, 0, row), align=8)
-        return context.get_dummy_value()
-
-    return types.void(values, rows, types.intp, table, out), generate
 
 
 def _totals(builder: Any, vectors: list[Any]) -> Any:
@@ -188,7 +160,7 @@ def _combine_tile(typing_context: Any, columns: Any, used: Any, coefs: Any, out:
             entries = [builder.load(_at(builder, column, t, vector), align=4) for t in range(THREE)]
             own = _at(builder, coefs, loop.index, ir.ArrayType(vector.element, FOUR))
             for k in range(FOUR):
-                coef = _broadcast(builder, builder.load(_at(builder, own, k, vector.element)), vector.count)
+                coef = broadcast(builder, builder.load(_at(builder, own, k, vector.element)), vector.count)
                 for t in range(THREE):
                     _add_product(builder, sums[k][t], coef, entries[t])
         for k in range(FOUR):
@@ -203,4 +175,3 @@ def _combine_tile(typing_context: Any, columns: Any, used: Any, coefs: Any, out:
 dot_tile = intrinsic(_dot_tile)
 combine_tile = intrinsic(_combine_tile)
 tile_products = intrinsic(_tile_products)
-combine_rows = intrinsic(_combine_rows)

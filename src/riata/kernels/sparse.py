@@ -1,12 +1,13 @@
 """Passes over compressed sparse columns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riata.arrays import Array, Floats
-from riata.kernels.jit import kernel
-from riata.kernels.simd import LANES, combine_rows
+from riata.kernels.jit import kernel, ordered_helper
+from riata.kernels.lanes import any_positive, filled, load, most, store
+from riata.kernels.simd import LANES
 
 
 class Compressed(NamedTuple):
@@ -45,34 +46,54 @@ def moments(X: Compressed, weights: Floats, weighted_rows: int, means: Floats, v
 
 
 @kernel
-def combine_columns(X: Compressed, coefs: Floats, out: Floats) -> None:
-    """Adds X times each row of `coefs` to that row of `out`, passing over the zeros."""
-    for k in range(len(coefs)):
-        target = out[k]
-        for j in range(coefs.shape[1]):
-            coef = coefs[k, j]
-            if coef != 0:
-                rows, values = X.rows[X.starts[j] : X.starts[j + 1]], X.values[X.starts[j] :]
-                for t in range(len(rows)):
-                    target[rows[t]] += coef * values[t]
+def combine_columns(X: Compressed, coefs: Floats, table: Floats) -> None:
+    """Adds X times `coefs` to `table`, passing over the zeros. Both have a column for each lane."""
+    for j in range(len(coefs)):
+        coef = load(coefs, j)
+        if any_positive(most(coef, coef * -1)):
+            for t in range(np.uint64(X.starts[j]), np.uint64(X.starts[j + 1])):
+                store(table, X.rows[t], load(table, X.rows[t]) + coef * X.values[t])
 
 
 @kernel
-def interleave(residuals: Floats, table: Floats) -> None:
-    """Transposes `residuals` into `table`, whose further columns become 0."""
+def interleave(vectors: Floats, scale: float, table: Floats) -> None:
+    """Transposes `vectors` times `scale` into `table`, whose further lanes repeat the last."""
     for i in range(len(table)):
         for k in range(LANES):
-            table[i, k] = residuals[k, i] if k < len(residuals) else 0.0
+            table[i, k] = scale * vectors[min(k, len(vectors) - 1), i]
+
+
+@kernel
+def separate(table: Floats, vectors: Floats) -> None:
+    """Undoes `interleave`."""
+    for start in range(0, len(table), 256):
+        rows = table[start : start + 256]
+        for k in range(len(vectors)):
+            target = vectors[k, start:]
+            for i in range(len(rows)):
+                target[i] = rows[i, k]
+
+
+@ordered_helper
+def dot(rows: Array, values: Floats, first: int, last: int, table: Floats, zero: Any) -> Any:
+    """Σ values[t] · table[rows[t]] for each lane, from `first` to `last`, in the precision of the lanes `zero`."""
+    one, even, odd = np.uint64(1), zero, zero  # two sums, so that one addition need not wait for the last
+    for t in range(first, last - (last - first & one), one + one):
+        even = even + load(values, t) * load(table, rows[t])
+        odd = odd + load(values, t + one) * load(table, rows[t + one])
+    if last - first & one:
+        even = even + load(values, last - one) * load(table, rows[last - one])
+    return even + odd
 
 
 @kernel
 def products(X: Compressed, first: int, last: int, table: Floats, factors: Floats, work: Floats, out: Floats) -> None:
-    """out[k, j] = factors[j] · Σ X[i, j] · table[i, k], for columns `first` to `last`."""
-    for j in range(first, last):
-        start = X.starts[j]
-        combine_rows(X.values[start:], X.rows[start:], X.starts[j + 1] - start, table, work)
+    """out[k, j] = factors[j] · Σ X[i, j] · table[i, k] in float64, for columns `first` to `last`. `work` has one row."""
+    for j in range(np.uint64(first), np.uint64(last)):
+        start, end = np.uint64(X.starts[j]), np.uint64(X.starts[j + np.uint64(1)])
+        store(work, 0, dot(X.rows, X.values, start, end, table, filled(0.0)) * factors[j])
         for k in range(len(out)):
-            out[k, np.uint64(j)] = work[k] * factors[np.uint64(j)]
+            out[k, j] = work[0, k]
 
 
 @kernel

@@ -32,7 +32,7 @@ class Chooser:
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         method = self._method = self._without_gram(sub, lambdas, history) or self._on_gram()
         solved = method.solve(sub, lambdas, history)
-        if isinstance(method, FreshCurvature) and method.gives_way and not solved.converged.all():
+        if isinstance(method, Descent | FreshCurvature) and method.gives_way and not solved.converged.all():
             # The exact method's cost grows faster, so sweeps get another chance on a much larger set.
             self._exact_up_to = min(2 * sub.width, LARGEST_GRAM)
             return self.solve(sub, lambdas, history)
@@ -40,7 +40,7 @@ class Chooser:
 
     def _on_gram(self) -> Method:
         sample, is_blockwise = self._problem.sample, self._problem.penalty.is_blockwise
-        if self._method and not isinstance(self._method, FreshCurvature):
+        if self._method and not isinstance(self._method, Descent | FreshCurvature):
             return self._method
         if sample.family.is_quadratic:
             return BlockSquares() if is_blockwise or sample.family.is_stacked else LeastSquares(sample.workers.stop)
@@ -55,7 +55,7 @@ class Chooser:
         if penalty.is_blockwise or not sample.family.is_by_row:
             return self._sweeping(sub, is_large_sparse)
         if is_large_sparse and sub.width > self._exact_up_to:
-            return Descent(sub, gives_way=sub.width <= LARGEST_GRAM)
+            return Descent(gives_way=sub.width <= LARGEST_GRAM)
         if sub.width > max(_SMALL_GRAM, 1.5 * design.n_rows) and lambdas[-1] > 0:
             active = (history.points[-1, 1:] != 0) | penalty.resident[sub.index]
             if np.count_nonzero(active & (penalty.ridge[sub.index] > 0)) > 1.5 * sample.n_used:

@@ -6,156 +6,167 @@ sweeps go on until the gap, which allows for such a drift, is within the toleran
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 
-from riata.arrays import Floats
+from riata.arrays import Flags, Floats, aligned_empty, spans
+from riata.design import in_lanes
 from riata.kernels import descent, newton
-from riata.kernels.newton import CONVERGED, FAILED, LAMBDA, MOST_STEPS, POINT, PROMISE, STATUS, STEPS, TRIAL, Run
+from riata.kernels.descent import GOAL, INVERSE_TOTAL, IS_MET, LARGEST_VIOLATION
+from riata.kernels.newton import (
+    CONVERGED,
+    FAILED,
+    GRADIENT,
+    HISTORY,
+    LAMBDA,
+    LOSS,
+    MOST_STEPS,
+    POINT,
+    PROMISE,
+    RUNNING,
+    STATUS,
+    STEPS,
+    TRIAL,
+    TRIAL_GRADIENT,
+    Run,
+)
 from riata.kernels.penalty import UNIT
-from riata.solve.likelihood import Evaluation
+from riata.kernels.simd import LANES
+from riata.kernels.sparse import Compressed
 from riata.solve.methods import History, Solved
-from riata.solve.newton import FreshCurvature
+from riata.solve.newton import outcome, start_run
 from riata.solve.problem import Subproblem
 
 _MOST_SWEEPS = 20_000
-_LEAST_CURVATURE = 1e-8  # as a share of the mean; the linear predictor is recovered by dividing by it
+_LEAST_CURVATURE = 1e-8  # as a share of the mean
 # The gap and the error of the quadratic model share `tol`. Their square roots add.
 _GAP_SHARE, _MODEL_SHARE = 0.5, 0.08
 _LARGEST_KKT, _MODEL_KKT = 0.02, 0.1
-_PLAIN_SWEEPS = 10
-_ENTRIES_WORTH_A_THREAD = 50_000
+_FIRST_FORCING = 0.03  # about the share of the gap that the first quadratic model gets wrong
 
 
-class _Proposal(NamedTuple):
-    point: Floats
-    eta: Floats
-    slopes: Floats | None = None  # as the quadratic model foresees them, if this is its minimum
-
-
-class Descent(FreshCurvature):
-    def __init__(self, sub: Subproblem, gives_way: bool) -> None:
+class Descent:
+    def __init__(self, gives_way: bool) -> None:
         """If it `gives_way`, it fails once its sweeps have taken about as long as the active-set method would."""
-        self._sub, self._block, self.gives_way = sub, sub.columns.all_rows(), gives_way
-        form = self._block.sparse_form()
-        assert form is not None
-        self._form = form
-        sweep_cost = len(form.columns.values) + 10 * sub.width + 2 * sub.columns.n_rows + 20_000
-        exact_cost = sub.width**2 * (3 + sub.width / 100) * (1 if sub.sample.family.is_least_squares else 4)
-        self._sweeps_per_lambda = int(40 + exact_cost / sweep_cost) if gives_way else _MOST_SWEEPS
-        self._curved: descent.Curved | None = None
+        self.gives_way = gives_way
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        """Sweeps use one thread, so a large fit outside the folds takes alternate λ in two runs side by side."""
-        if not sub.problem.is_reported or len(lambdas) < 4 or len(self._form.columns.values) < _ENTRIES_WORTH_A_THREAD:
-            return self._solve(sub, lambdas, history)
-        runs = sub.sample.workers.map(
-            lambda k: Descent(sub, self.gives_way)._solve(sub, lambdas[k::2], history), (0, 1)
+        run, slopes = start_run(sub, lambdas, history), np.empty((len(lambdas), sub.columns.n_rows))
+        run.ledger[:HISTORY, LOSS] = sub.sample.loss.at(sub.columns.all_rows().times(history.points[-1:])).losses
+
+        def solve(span: slice, anchor: int) -> None:
+            rows = range(HISTORY + span.start, HISTORY + span.stop)
+            for row in rows:
+                newton.extrapolate(run, run.terms, row, anchor)
+            _Together(sub, len(rows), self.gives_way).solve(run, rows, slopes[span])
+
+        # Sweeps use one thread, so outside the folds two groups start from the same solution.
+        groups, count = spans(len(lambdas), LANES), 1 + sub.problem.is_reported
+        for first in range(0, len(groups), count):
+            anchor = HISTORY + groups[first].start - 1
+            sub.sample.workers.map(partial(solve, anchor=anchor), groups[first : first + count])
+            if self.gives_way and (run.ledger[:, STATUS] == FAILED).any():
+                break
+        points, converged, found = outcome(run)
+        return Solved(points, converged, found._replace(slopes=slopes) if found and converged.all() else None)
+
+
+class _Together:
+    """Newton steps for up to `LANES` values of λ side by side."""
+
+    def __init__(self, sub: Subproblem, n_lambdas: int, gives_way: bool) -> None:
+        self._sub, self._block = sub, sub.columns.all_rows()
+        sample, form, n = sub.sample, self._block.sparse_form(), sub.columns.n_rows
+        assert form is not None
+        # With equally long columns together, the processor foresees where each loop ends.
+        order = np.argsort(np.minimum(np.diff(form.columns.starts), 2**16 - 1).astype(np.uint16), kind="stable")[::-1]
+        count, is_exact = len(form.columns.values), sample.family.is_least_squares
+        self._sweeps = descent.Sweeps(
+            Compressed(np.zeros(sub.width, np.int64), np.empty(count, np.uint32), np.empty(count, np.float32)),
+            (1 + order).astype(np.uint32),
+            (form.centre * form.factor)[order],
+            sub.terms,
+            sample.slope or 1.0,
+            sample.curvature,
+            np.empty(count * is_exact, np.float32),
+            aligned_empty((len(order), descent.STATES, LANES), np.float32),
+            aligned_empty((len(order), LANES), float),
+            aligned_empty((n if is_exact else 2 * n, LANES), np.float32),
+            aligned_empty((n, LANES), np.float32),
+            np.zeros((descent.ROWS, LANES)),
+            sample.workers.stop,
         )
-        return _interleaved(*runs)
+        descent.arrange(form.columns, form.factor, sample.loss.weights, self._sweeps)
+        sweep_cost = count + 15 * sub.width + 2 * n + 2000
+        exact_cost = sub.width**2 * (3 + sub.width / 100) * (1 if is_exact else 4)
+        self._sweeps_left = (4 + n_lambdas) * (int(20 + exact_cost / sweep_cost) if gives_way else _MOST_SWEEPS)
 
-    def _solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        self._etas, self._slopes = list(self._block.times(history.points)), list[Floats]()
-        self._proposal: _Proposal | None = _Proposal(history.points[-1], self._etas[-1])
-        self._sweeps_left = self._sweeps_per_lambda * 4
-        points, converged, found = super().solve(sub, lambdas, history)
-        if found is None:
-            return Solved(points, converged)
-        slopes = np.array(self._slopes)
-        return Solved(points, converged, Evaluation(found.losses, sub.columns.transposed_times(slopes), slopes))
-
-    def begin(self, run: Run, row: int) -> None:
-        """The linear predictor is extrapolated too, and corrected for the few coefficients that were cut short."""
-        reach, (earlier, last) = newton.extrapolate(run, run.terms, row), self._etas
-        eta = self._block.times(run.vectors[newton.TRIAL_GRADIENT, row, None])[0]
-        eta += last
-        eta += reach * (last - earlier)
-        self._proposal = _Proposal(run.vectors[TRIAL, row].copy(), eta)
-        self._sweeps_left = max(self._sweeps_left, 0) + self._sweeps_per_lambda
-
-    def end(self) -> None:
-        self._etas = [self._etas[-1], self._eta]
-        self._slopes.append(self._found.slopes[0])
-
-    def evaluate(self, point: Floats) -> float:
-        if self._proposal is not None and not (point == self._proposal.point).all():
-            self._proposal = None
-        self._eta = self._block.times(point[None])[0] if self._proposal is None else self._proposal.eta
-        self._found = self._sub.sample.loss.at(self._eta[None].copy())
-        return float(self._found.losses[0])
-
-    def propose(self, run: Run, row: int) -> None:
-        ledger, slopes = run.ledger[row], self._found.slopes[0]
-        if self._proposal is not None and self._proposal.slopes is not None:
-            error = slopes - self._proposal.slopes
-            gain_from_a_new_model = (error * self._inverses) @ error / 2  # at most
-            if gain_from_a_new_model <= self._negligible_gain(ledger[LAMBDA]):
-                ledger[STATUS] = CONVERGED
+    def solve(self, run: Run, rows: range, slopes: Floats) -> None:
+        """Goes on from the first trial points of `rows`. Each one's `slopes` are left at its point."""
+        is_exact, lanes = self._sub.sample.family.is_least_squares, slice(rows.start, rows.stop)
+        ledger, points, trials = run.ledger[lanes], run.vectors[POINT, lanes], run.vectors[TRIAL, lanes]
+        is_minimum, model, forcing = np.zeros(len(rows), bool), None, 0.0 if is_exact else _FIRST_FORCING
+        while True:
+            etas = self._block.times(trials)
+            foreseen = model and model[0] + model[1] * (etas - model[2])
+            losses, curvatures = self._evaluate(etas if is_exact else etas.copy(), slopes)
+            run.vectors[TRIAL_GRADIENT, lanes] = self._block.transposed_times(slopes)
+            is_live = ledger[:, STATUS] == RUNNING
+            is_taken = np.array([not live or newton.accept(run, *pair) for live, *pair in zip(is_live, rows, losses)])
+            if model is not None:
+                errors = slopes - foreseen
+                gains = np.vecdot(errors, errors / np.maximum(model[1], 1e-300)) / 2  # at most, from a new model
+                is_minimum &= gains <= self._negligible_gains(ledger[:, LAMBDA])
+            is_minimum &= is_taken
+            ledger[is_live & is_minimum, STATUS] = CONVERGED
+            is_live = ledger[:, STATUS] == RUNNING
+            ledger[is_live & ((ledger[:, STEPS] > MOST_STEPS) | (self._sweeps_left <= 0)), STATUS] = FAILED
+            if not (is_live := ledger[:, STATUS] == RUNNING).any():
                 return
-        if ledger[STEPS] > MOST_STEPS or self._sweeps_left <= 0:
-            ledger[STATUS] = FAILED
-            return
-        curved, point, moved = self._weigh(), run.vectors[TRIAL, row], slopes.copy()
-        decrease, finished = self._minimise(curved, ledger[LAMBDA], point[1:], moved)
-        level = -moved.sum() * curved.inverse_total
-        point[0] += level + ((point - run.vectors[POINT, row])[1:] * self._form.factor) @ self._form.centre
-        moved += level * curved.curvatures
-        eta = self._eta + (moved - slopes) * self._inverses
-        self._proposal = _Proposal(point.copy(), eta, moved if finished else None)
-        ledger[PROMISE] = max(decrease, 1e-300)
+            trials[~is_live] = points[~is_live]
+            if not is_taken[is_live].all():
+                continue
+            self._sub.sample.workers.checkpoint()
+            is_minimum = self._propose(run, lanes, curvatures, is_live, forcing)
+            model, forcing = None if is_exact else (slopes.copy(), curvatures, etas), forcing**3
 
-    def _negligible_gain(self, lam: float) -> float:
+    def _evaluate(self, etas: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+        """The losses and the curvatures. It fills in `slopes`, and overwrites `etas`."""
+        loss = self._sub.sample.loss
+        losses, curvatures = np.empty(len(etas)), loss.weights if loss.family.is_least_squares else etas
+        for k in range(len(etas)):
+            (losses[k],), slopes[k], found = loss.at(etas[k : k + 1])
+            if curvatures is etas:
+                np.maximum(found, _LEAST_CURVATURE * found.sum() * loss.weights, out=curvatures[k])
+        return losses, curvatures
+
+    def _negligible_gains(self, lambdas: Floats) -> Floats:
         """The model's error also shifts each gradient, by up to the root of twice this, which a small λ feels."""
         problem = self._sub.problem
-        unfelt = (_MODEL_KKT * lam / self._sub.terms[:, UNIT].max()) ** 2 / (2 * problem.sample.curvature)
-        return min(_MODEL_SHARE * problem.allowance, max(unfelt, 1e-20 * problem.sample.null_loss) if lam else np.inf)
+        unfelt = (_MODEL_KKT * lambdas / self._sub.terms[:, UNIT].max()) ** 2 / (2 * problem.sample.curvature)
+        felt = np.where(lambdas > 0, np.maximum(unfelt, 1e-20 * problem.sample.null_loss), np.inf)
+        return np.minimum(_MODEL_SHARE * problem.allowance, felt)
 
-    def _weigh(self) -> descent.Curved:
-        sample, form = self._sub.sample, self._form
-        if self._curved is None or not sample.family.is_least_squares:
-            found = self._found.curvatures
-            curvatures = np.maximum(found, _LEAST_CURVATURE * found.sum() * sample.loss.weights)
-            self._inverses = 1 / np.maximum(curvatures, 1e-300)
-            inverse_total, outputs = float(sample.fit_intercept / curvatures.sum()), np.empty((2, len(form.factor)))
-            self._curved = descent.Curved(form.columns, form.factor, curvatures, inverse_total, *outputs)
-            descent.weigh(self._curved)
-        return self._curved
-
-    def _minimise(self, curved: descent.Curved, lam: float, x: Floats, slopes: Floats) -> tuple[float, bool]:
-        """Minimises the quadratic model. Returns the decrease, and whether the sweeps sufficed."""
-        problem, terms = self._sub.problem, self._sub.terms[1:]
-        noise = float(problem.noise(x)) / 16
-        goal = max(_GAP_SHARE * problem.allowance, noise * np.abs(x).sum() / 4)
-        largest_violation = max(_LARGEST_KKT * lam, noise * problem.intercept_unit) if lam else np.inf
-        total, streak, x_step, slope_step = 0.0, 1 - _PLAIN_SWEEPS, x, slopes
-        while self._sweeps_left > 0:
-            self._sub.sample.workers.checkpoint()
-            self._sweeps_left -= 1
-            if streak < 0:
-                decrease, gap, worst = descent.sweep(curved, terms, lam, x, slopes)
-            else:
-                momentum = streak / (streak + 3)
-                trial, moved = x + momentum * x_step, slopes + momentum * slope_step
-                decrease, gap, worst = descent.sweep(curved, terms, lam, trial, moved)
-                x_step, slope_step, both = trial - x, moved - slopes, moved + slopes
-                if streak:
-                    rise = (slope_step * self._inverses) @ both - slope_step.sum() * both.sum() * curved.inverse_total
-                    decrease = -rise / 2 - problem.penalty.change(terms, lam, x, trial)
-                if decrease < 0:  # the momentum did harm, so it starts again
-                    streak = 0
-                    continue
-                x[:], slopes[:] = trial, moved
-            total, streak = total + decrease, streak + 1
-            if gap <= goal and worst <= largest_violation:
-                return total, True
-        return total, False
-
-
-def _interleaved(even: Any, odd: Any) -> Any:
-    """Merges two results, whose arrays have a row per λ."""
-    if even is None or odd is None:
-        return None
-    if isinstance(even, tuple):
-        return type(even)(*map(_interleaved, even, odd))
-    return np.insert(even, np.arange(1, len(odd) + 1), odd, axis=0)
+    def _propose(self, run: Run, lanes: slice, curvatures: Floats, is_live: Flags, forcing: float) -> Flags:
+        """Moves the live trial points towards the minima of their quadratic models. Says which got there."""
+        problem, sweeps, ledger = self._sub.problem, self._sweeps, run.ledger[lanes]
+        points, gradients, trials = run.vectors[POINT, lanes], run.vectors[GRADIENT, lanes], run.vectors[TRIAL, lanes]
+        if curvatures.ndim > 1:
+            sweeps.changes[1::2] = in_lanes(curvatures, np.float32, 1 / sweeps.curvature)
+        lambdas, noise, settings = ledger[:, LAMBDA], problem.noise(points) / 16, np.zeros((descent.ROWS, len(points)))
+        settings[descent.LAMBDA] = lambdas
+        settings[INVERSE_TOTAL] = problem.sample.fit_intercept * sweeps.curvature / curvatures.sum(axis=-1)
+        goals = np.maximum(_GAP_SHARE * problem.allowance, noise * np.abs(points).sum(axis=1) / 4)
+        settings[GOAL] = np.where(is_live, goals / sweeps.slope * sweeps.curvature / sweeps.slope, np.inf)
+        largest = np.maximum(_LARGEST_KKT * lambdas / problem.intercept_unit, noise) / sweeps.slope
+        settings[LARGEST_VIOLATION] = np.where(is_live & (lambdas > 0), largest, np.inf)
+        sweeps.lanes[:] = settings[:, np.minimum(np.arange(LANES), len(points) - 1)]
+        descent.pose(sweeps, in_lanes(points), in_lanes(gradients))
+        self._sweeps_left -= descent.sweep(sweeps, forcing, self._sweeps_left)
+        descent.move(sweeps, gradients[:, 0].copy(), trials)
+        trials[~is_live] = points[~is_live]
+        for k in is_live.nonzero()[0]:
+            fall = gradients[k] @ (points[k] - trials[k]) - problem.penalty.change(run.terms, lambdas[k], points[k], trials[k])
+            ledger[k, PROMISE] = max(fall / 2, 1e-300)
+        return sweeps.lanes[IS_MET, : len(points)] > 0

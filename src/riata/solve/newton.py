@@ -166,7 +166,7 @@ class FreshCurvature(ABC):
 
     def begin(self, run: Run, row: int) -> None:
         """Sets the first trial point of `row`."""
-        newton.extrapolate(run, getattr(run.terms, "terms", run.terms), row)
+        newton.extrapolate(run, getattr(run.terms, "terms", run.terms), row, row - 1)
 
     def end(self) -> None:  # noqa: B027 (optional)
         """Called when the point last evaluated is its row's answer."""
