@@ -10,7 +10,10 @@ import numpy as np
 from riata.arrays import Floats
 from riata.errors import InputError, SeparationError
 from riata.inputs import Inputs
-from riata.solve import Batch, Forward, Problem, Refitter, Sample, Solver, Subproblem
+from riata.solve import Batch, Forward, Problem, Refitter, Sample, Solver, Subproblem, joined
+
+_QUICK_BYTES = 100 << 20  # of X, for a fit whose progress nobody watches
+_JOINED_ENTRIES = 1 << 16
 
 
 class Estimator:
@@ -27,7 +30,10 @@ class Estimator:
     def solve(self, lambdas: Floats, blends: Sequence[float], *, may_stop: bool) -> Iterator[list[Batch]]:
         """A batch for each blend. Relaxed ones `may_stop` at the first λ that has no refit, or else that raises."""
         finisher = Finisher(self.inputs, self.solver.problem, blends)
-        for batch in self.solver.solve(lambdas):
+        batches = self.solver.solve(lambdas)
+        if self.inputs.design.nbytes < _QUICK_BYTES and min(blends) == 1 and not self.solver.problem.may_end:
+            batches = joined(batches, _JOINED_ENTRIES)
+        for batch in batches:
             count = len(batch.lambdas)
             if self.ends_early and not batch.converged.all():
                 batch = batch.select(slice(batch.converged.argmin()))

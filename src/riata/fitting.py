@@ -78,13 +78,14 @@ def descending(lambdas: Floats) -> tuple[Floats, Array]:
 
 def _compressed(columns: Indices, coefs: Floats) -> tuple[Array, Array, Array]:
     """The non-zero values of each row in the order of their columns, those columns, and each row's count."""
-    if (np.diff(columns) < 0).any():
+    if (columns[1:] < columns[:-1]).any():
         order = columns.argsort()
         columns, coefs = columns[order], coefs[:, order]
-    used, indices = coefs != 0, np.tile(columns.astype(np.int32), (len(coefs), 1))
+    used, indices = coefs != 0, np.empty(coefs.shape, np.int32)
+    indices[:] = columns
     if used.all():
         return coefs.ravel(), indices.ravel(), np.full(len(coefs), len(columns))
-    return coefs[used], indices[used], np.count_nonzero(used, axis=1)
+    return coefs[used], indices[used], used.sum(axis=1)
 
 
 class PathBuilder:

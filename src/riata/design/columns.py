@@ -182,6 +182,11 @@ class Columns:
     def width(self) -> int:
         return 1 + len(self.index)
 
+    @property
+    def is_one_block(self) -> bool:
+        """Whether `whole` is too small to share among threads."""
+        return isinstance(self.whole, ExplicitBlock) and self.n_rows <= self.block_rows
+
     def parts(self, least_rows: int = 0) -> list[slice]:
         return self.workers.row_parts(self.n_rows, max(self.block_rows, least_rows))
 

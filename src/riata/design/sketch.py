@@ -41,24 +41,19 @@ class Sketch:
         self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), len(self._tiles) // 32))
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
-        (count, n), pairs = residuals.shape, self._tiles.shape[1]
-        groups = -(-count // TILE_RESIDUALS)
-        peak = np.abs(residuals).max() or 1.0
-        residuals = residuals / peak
-        lengths = np.maximum(np.sqrt(np.vecdot(residuals, residuals)), 1e-150)
-        longest = lengths.max()
-        rounded = np.zeros((groups * TILE_RESIDUALS, 2 * pairs), np.int16)
-        rounded[:count, :n] = np.rint(residuals * (self._length / lengths)[:, None])
-        packed = rounded.view(np.int32).reshape(groups, TILE_RESIDUALS, pairs).transpose(0, 2, 1).copy()
-        shares = np.zeros(len(rounded), np.float32)
-        shares[:count] = lengths / longest
-        out = np.empty((len(rounded), len(self._tiles) * TILE_COLUMNS), np.float32)
+        groups, pairs = -(-len(residuals) // TILE_RESIDUALS), self._tiles.shape[1]
+        packed = np.zeros((groups, pairs, TILE_RESIDUALS, 2), np.int16)
+        shares = np.zeros(groups * TILE_RESIDUALS, np.float32)
+        longest, drift = kernels.pack_residuals(np.ascontiguousarray(residuals), self._length, packed, shares)
+        out = np.empty((len(shares), len(self._tiles) * TILE_COLUMNS), np.float32)
 
         def multiply(tiles: slice) -> None:
             kernels.packed_products(self._tiles, tiles.start, tiles.stop, packed, shares, out)
 
         self._workers.map(multiply, self._tasks)
-        unit = self._units * (peak * longest / self._length) / scale
-        # A fold's centre differs from the sketch's, which matters only as far as the residuals fail to sum to 0.
-        drift = np.abs(centre - self._centre) * (peak * np.abs(residuals.sum(axis=1)).max()) / scale
-        return Scan(out[:count], unit, self._slack * unit + drift)
+        unit = self._units * (longest / self._length)
+        unit /= scale
+        error = self._slack * unit
+        if centre is not self._centre:  # that of a fold matters only as far as the residuals fail to sum to 0
+            error += np.abs(centre - self._centre) * drift / scale
+        return Scan(out[: len(residuals)], unit, error)

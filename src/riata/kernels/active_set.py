@@ -41,6 +41,23 @@ def unbounded(room: int, stop: Array) -> Quadratic:
 
 
 @helper
+def add_rows(matrix: Floats, weights: Floats, count: int, out: Floats) -> None:
+    """Adds the first `count` rows, times their `weights`, to `out`. Those with any weight go four at a time."""
+    a = b = c = held = 0
+    for d in range(count + 3):
+        if d < count and weights[d] == 0:
+            continue
+        if held == 3:
+            p, q = weights[a], weights[b] if b < count else 0.0
+            r, s = weights[c] if c < count else 0.0, weights[d] if d < count else 0.0
+            first, second = matrix[a], matrix[b if b < count else a]
+            third, fourth = matrix[c if c < count else a], matrix[d if d < count else a]
+            for j in range(len(out)):
+                out[j] += p * first[j] + q * second[j] + r * third[j] + s * fourth[j]
+        a, b, c, held = b, c, d, (held + 1) % 4
+
+
+@helper
 def _side(terms: Floats, j: int, x: float) -> float:
     """The sign of a coefficient that can move both ways, and 0 for one at a kink or a bound."""
     if x <= terms[j, LOWER] or x >= terms[j, UPPER] or (x == 0 and terms[j, LASSO] > 0):
@@ -155,7 +172,10 @@ def minimise(
     for attempt in range(100 + 4 * count):
         goal, inside, outside = size, 0.0, 0.0
         for j in range(count):
-            before[j], pulls[j] = x[j], pull(terms, j, lam, x[j], gradient[j])
+            before[j], pulls[j] = x[j], 0.0
+            if x[j] == 0 and sign[j] == 0 and abs(gradient[j]) < lam * terms[j, LASSO]:
+                continue  # as most do
+            pulls[j] = pull(terms, j, lam, x[j], gradient[j])
             if sign[j] == 0 and _side(terms, j, x[j]) != 0:
                 order[goal], sign[j] = j, _side(terms, j, x[j])
                 goal += 1
@@ -170,18 +190,20 @@ def minimise(
             break
         if attempt == 0:
             for j in range(count):
-                pulls[j] = pull(terms, j, lam, x[j], vectors[OUTLOOK, j]) if sign[j] == 0 else 0.0
+                is_out = sign[j] != 0 or (x[j] == 0 and abs(vectors[OUTLOOK, j]) < lam * terms[j, LASSO])
+                pulls[j] = 0.0 if is_out else pull(terms, j, lam, x[j], vectors[OUTLOOK, j])
         resident = goal
-        while outside > noise and goal < resident + 16 + resident // 4:
-            outside, entrant = 0.0, 0
-            for j in range(count):
-                if abs(pulls[j]) > outside:
-                    outside, entrant = abs(pulls[j]), j
-            if outside > noise:
-                heading = x[entrant] if x[entrant] != 0 else pulls[entrant]
-                order[goal], sign[entrant] = entrant, 1.0 if heading > 0 or terms[entrant, LASSO] == 0 else -1.0
-                pulls[entrant] = 0
-                goal += 1
+        end = goal
+        for j in range(count if outside > noise else 0):
+            if abs(pulls[j]) > noise:
+                order[end] = j
+                end += 1
+        for goal in range(resident + 1, min(end, resident + 16 + resident // 4) + 1):
+            for position in range(goal, end):
+                if abs(pulls[order[position]]) > abs(pulls[order[goal - 1]]):
+                    order[position], order[goal - 1] = order[goal - 1], order[position]
+            j = order[goal - 1]
+            sign[j] = 1.0 if (x[j] if x[j] != 0 else pulls[j]) > 0 or terms[j, LASSO] == 0 else -1.0
         for position in range(size, goal):
             vectors[SHIFT, position] = lam * terms[order[position], RIDGE]
         cholesky.extend(factor, size, goal, hessian, order, vectors[SHIFT])
@@ -200,8 +222,9 @@ def minimise(
         changed = False
         for j in range(count):
             if x[j] != before[j]:
-                blas.axpy((count, x[j] - before[j], hessian[j], 1, gradient, 1))
                 changed |= _side(terms, j, x[j]) != _side(terms, j, before[j])
+            before[j] = x[j] - before[j]
+        add_rows(hessian, before, count, gradient)
         stalls = 0 if changed or worst < best / 2 else stalls + 1
         best = worst if changed else min(best, worst)
     order[-1] = size
@@ -216,10 +239,10 @@ def reach_of(earlier: float, last: float, lam: float) -> float:
 
 
 @kernel
-def follow(quadratic: Quadratic, lambdas: Floats, noise: float, points: Floats, gradients: Floats) -> bool:
+def follow(quadratic: Quadratic, lambdas: Floats, noise: float, slack: float, points: Floats, gradients: Floats) -> bool:
     """Minimises exactly at each λ after the first two, whose solutions are given. `noise` is that at zero.
 
-    Says whether every violation came down to the noise.
+    Says whether every violation came down to the noise, plus `slack` times λ.
     """
     reached = True
     for k in range(2, len(lambdas)):
@@ -229,7 +252,7 @@ def follow(quadratic: Quadratic, lambdas: Floats, noise: float, points: Floats, 
             points[k, j], gradients[k, j] = points[k - 1, j], gradients[k - 1, j]
             quadratic.vectors[OUTLOOK, j] = shrink * gradients[k, j] + reach * (gradients[k, j] - gradients[k - 2, j])
             size += abs(points[k, j])
-        floor = noise + 4 * EPSILON * size
+        floor = noise + 4 * EPSILON * size + slack * lambdas[k]
         reached &= minimise(quadratic, lambdas[k], 1.0, points[k], gradients[k], floor, True) <= floor
     return reached
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-LOWER, RIGHT, PLAIN, TRANSPOSED = map(ord, "LRNT")
+LOWER, LEFT, PLAIN, TRANSPOSED = map(ord, "LLNT")
 
 _SCALARS = {"c": types.uint8, "i": types.int32, "d": types.float64}
 
@@ -49,3 +49,17 @@ posv = _routine("dposv", "ciiaiaia", library="lapack")  # the last array gets th
 syrk = _routine("dsyrk", "cciidaidai")
 trsm = _routine("dtrsm", "cccciidaiai")
 trsv = _routine("dtrsv", "ccciaiai")
+
+
+def _move(typing_context: Any, source: Any, target: Any, count: Any) -> Any:
+    """Copies `count` numbers, although the arrays may overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        origin, goal = (context.make_array(signature.args[k])(context, builder, values[k]).data for k in (0, 1))
+        cgutils.raw_memmove(builder, goal, origin, values[2], source.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.void(source, target, types.intp), generate
+
+
+move = intrinsic(_move)

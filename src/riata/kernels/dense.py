@@ -6,10 +6,16 @@ from riata.arrays import Array, Floats, Indices
 from riata.kernels import blas
 from riata.kernels.blas import LOWER, PLAIN, TRANSPOSED
 from riata.kernels.columns import column_of
-from riata.kernels.jit import inlined, kernel
+from riata.kernels.jit import inlined, kernel, ordered_helper
 from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS, tile_products
 
 _NARROW = 120  # up to this many columns, BLAS spends much of a Gram matrix's time on packing them
+
+
+@ordered_helper
+def _product(left: float, right: float) -> float:
+    """One that is not regrouped, which might overflow."""
+    return left * right
 
 
 @kernel
@@ -172,6 +178,31 @@ def pack_by_rows(
             source, target = pairs[tile * TILE_COLUMNS :], tiles[tile, i]
             for j in range(TILE_COLUMNS):
                 target[j] = source[j]
+
+
+@kernel
+def pack_residuals(residuals: Floats, length: float, packed: Array, shares: Array) -> tuple[float, float]:
+    """Scales each residual to this `length`, and rounds it into `packed` (group × pair of rows × residual × 2).
+
+    Returns the greatest of their lengths, of which `shares` gets each one's share; and the largest of their sums.
+    """
+    peak = longest = drift = 0.0
+    for k in range(len(residuals)):
+        for i in range(residuals.shape[1]):
+            peak += abs(residuals[k, i])
+    per_peak = 1 / peak if peak > 1e-300 else 1.0
+    for k in range(len(residuals)):
+        residual, target = residuals[k], packed[k // TILE_RESIDUALS, :, k % TILE_RESIDUALS]
+        total = square = 0.0
+        for i in range(len(residual)):
+            total, square = total + residual[i], square + _product(residual[i], per_peak) ** 2
+        size = shares[k] = max(np.sqrt(square), 1e-30)
+        longest, drift = max(longest, shares[k]), max(drift, abs(total))
+        for i in range(len(residual)):
+            target[i >> 1, i & 1] = np.rint(_product(residual[i], per_peak) * (length / size))
+    for k in range(len(residuals)):
+        shares[k] /= longest
+    return longest / per_peak, drift
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from riata.arrays import EPSILON, Floats
 from riata.kernels import any_penalty, blas, penalty
-from riata.kernels.active_set import OUTLOOK, reach_of
+from riata.kernels.active_set import OUTLOOK, add_rows, reach_of
 from riata.kernels.blas import TRANSPOSED
 from riata.kernels.jit import helper, inlined, kernel
 from riata.kernels.losses import row_losses
@@ -19,6 +19,7 @@ LAMBDA, LOSS, DECREMENT, PROMISE, STEPS, STATUS, STIFFNESS, BEND, CAUTION, ENTRI
 WAITING, RUNNING, SLOW, CONVERGED, FAILED = range(5)
 
 MOST_STEPS = 200
+DATA = 6  # the rows of `advance`'s data before the slopes
 
 
 class Rules(NamedTuple):
@@ -146,10 +147,9 @@ def _move(run: Run, quadratic: Any, row: int, anchor: int, loss: float) -> None:
         for j in range(count):
             trial[j], last = vectors[TRIAL, anchor, j], vectors[TRIAL_GRADIENT, anchor, j]
             slope[j] = outlook[j] = (last + reach * (last - vectors[TRIAL_GRADIENT, anchor - 1, j])) / stiffness
-        for j in range(count):
-            back = vectors[TRIAL, anchor - 1, j] - trial[j]
-            if back != 0:
-                blas.axpy((count, reach * back, quadratic.hessian[j], 1, slope, 1))
+            gradient[j] = reach * (vectors[TRIAL, anchor - 1, j] - trial[j])
+        add_rows(quadratic.hessian, gradient, count, slope)
+        blas.copy((count, vectors[GRADIENT, anchor], 1, gradient, 1))
     else:
         stiffness = ledger[row, STIFFNESS]
         if status == RUNNING:
@@ -182,7 +182,8 @@ def advance(
     """Makes one `_move` of `row`. Given the `columns`, it goes on by itself through this row and the next ones.
 
     Returns the row that it stopped at, which then needs a new Hessian. `data` holds y, the constants of the
-    `formula`, the weights and the offset, then three rows of scratch. Both uses share a kernel to compile only once.
+    `formula`, the weights and the offset, two rows of scratch, and then each row's latest slopes. Both uses share a
+    kernel to compile only once.
     """
     vectors, ledger = run.vectors, run.ledger
     count, n = columns.shape
@@ -191,12 +192,10 @@ def advance(
         if count == 0 or ledger[row, STATUS] == SLOW or quadratic.stop[0]:
             break
         if ledger[row, STATUS] == RUNNING:
-            eta, slopes = data[4], data[5]
+            eta, slopes = data[4], data[DATA + row]
             blas.copy((n, data[3], 1, eta, 1))
-            for j in range(count):
-                if vectors[TRIAL, row, j] != 0:
-                    blas.axpy((n, vectors[TRIAL, row, j], columns[j], 1, eta, 1))
-            loss = row_losses(formula, data[0], data[1], data[2], eta, slopes, data[6])
+            add_rows(columns, vectors[TRIAL, row], count, eta)
+            loss = row_losses(formula, data[0], data[1], data[2], eta, slopes, data[5])
             blas.gemv((TRANSPOSED, n, count, 1.0, columns, n, slopes, 1, 0.0, vectors[TRIAL_GRADIENT, row], 1))
         else:
             row, anchor = row + 1, row

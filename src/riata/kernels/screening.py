@@ -9,11 +9,19 @@ from riata.kernels.jit import kernel
 
 
 @kernel
-def entry_bounds(highest: Floats, lowest: Floats, unit: Floats, error: Floats, rates: Floats, out: Floats) -> None:
-    """The highest entry level of a gradient from `lowest · unit − error` to `highest · unit + error`."""
-    down, up = rates[0], rates[1]
-    for j in range(len(out)):
-        out[j] = max((highest[j] * unit[j] + error[j]) * down[j], (lowest[j] * unit[j] - error[j]) * up[j])
+def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, work: Floats, out: Floats) -> None:
+    """The highest entry level of each column's gradients `values · unit ± error`. `work` has two short rows."""
+    highest, lowest = work[0], work[1]
+    for start in range(0, len(out), len(highest)):
+        count = min(len(highest), len(out) - start)
+        for k in range(len(values)):
+            row = values[k, start:]
+            for j in range(count):
+                highest[j] = row[j] if k == 0 or row[j] > highest[j] else highest[j]
+                lowest[j] = row[j] if k == 0 or row[j] < lowest[j] else lowest[j]
+        units, errors, down, up, bounds = unit[start:], error[start:], rates[0, start:], rates[1, start:], out[start:]
+        for j in range(count):
+            bounds[j] = max((highest[j] * units[j] + errors[j]) * down[j], (lowest[j] * units[j] - errors[j]) * up[j])
 
 
 @kernel

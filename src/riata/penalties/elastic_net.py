@@ -101,8 +101,12 @@ class ElasticNet:
 
     @lazy
     def _entry_rates(self) -> Floats:
-        rate = np.divide(self.movable, self.lasso, out=np.zeros(len(self.lasso)), where=self.lasso > 0)
-        return np.array([rate * (self.lower < self.rest), -rate * (self.upper > self.rest)])
+        rates = np.empty((2, len(self.lasso)))
+        rates[0] = np.where(self.movable & (self.lasso > 0), 1 / self.lasso, 0)
+        np.negative(rates[0], out=rates[1])
+        if self.has_finite_bounds:
+            rates *= [self.lower < self.rest, self.upper > self.rest]
+        return rates
 
     def entry_level(self, gradients: Floats, columns: Indices) -> Floats:
         """The λ below which resting `columns` move, given their gradients."""
@@ -111,8 +115,8 @@ class ElasticNet:
 
     def entry_bounds(self, values: Floats, unit: Floats, error: Floats) -> Floats:
         """The highest `entry_level` of each column, for gradients `values · unit ± error`."""
-        out = np.empty(len(unit))
-        screening.entry_bounds(values.max(axis=0), values.min(axis=0), unit, error, self._entry_rates, out)
+        out, work = np.empty(len(unit)), np.empty((2, 1024), values.dtype)
+        screening.entry_bounds(np.ascontiguousarray(values), unit, error, self._entry_rates, work, out)
         return out
 
     def entry_forecast(self, current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats) -> Floats:

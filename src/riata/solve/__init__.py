@@ -1,7 +1,7 @@
 """The one solver: grids, working sets, Newton steps and checks. It knows no concrete storage or family."""
 
 from riata.solve.adaptive import adaptive_weights
-from riata.solve.batch import Batch
+from riata.solve.batch import Batch, joined
 from riata.solve.forward import Forward
 from riata.solve.grid import automatic_grid, continuation, is_shallow
 from riata.solve.information import Basis, Information, factorise
@@ -45,6 +45,7 @@ __all__ = [
     "find_rank",
     "fit_jointly",
     "is_shallow",
+    "joined",
     "losses_at",
     "minimise",
     "open_sides",

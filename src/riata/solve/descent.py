@@ -68,8 +68,8 @@ class Descent:
             sub.sample.workers.map(partial(solve, anchor=anchor), groups[first : first + count])
             if self.gives_way and (run.ledger[:, STATUS] == FAILED).any():
                 break
-        points, converged, found = outcome(run)
-        return Solved(points, converged, found._replace(slopes=slopes) if found and converged.all() else None)
+        solved = outcome(run, slopes)
+        return solved if solved.converged.all() else solved._replace(evaluation=None)
 
 
 class _Together:

@@ -1,10 +1,15 @@
 """What the path asks of a method for its working set."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from riata.arrays import Flags, Floats
 from riata.solve.likelihood import Evaluation
 from riata.solve.problem import Subproblem
+
+_WIDTH_FOR_TWO = 300
 
 
 class History(NamedTuple):
@@ -24,3 +29,21 @@ class Method(Protocol):
     """May keep state between calls, since successive working sets hold most columns in the same places."""
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved: ...
+
+
+def alternately(sub: Subproblem, lambdas: Floats, solve: Callable[[int, Floats], Solved]) -> Solved:
+    """`solve(0, lambdas)`. But a factor is updated by one thread, so outside the folds two large ones take every other λ."""
+    if not sub.problem.is_reported or len(lambdas) < 4 or sub.width < _WIDTH_FOR_TWO:
+        return solve(0, lambdas)
+    return _interleaved(*sub.sample.workers.map(lambda k: solve(k, lambdas[k::2]), (0, 1)))
+
+
+def _interleaved(even: Any, odd: Any) -> Any:
+    """Merges two results, whose arrays have a row per λ."""
+    if even is None or odd is None:
+        return None
+    if isinstance(even, tuple):
+        return type(even)(*map(_interleaved, even, odd))
+    both = np.empty((len(even) + len(odd), *even.shape[1:]), even.dtype)
+    both[0::2], both[1::2] = even, odd
+    return both

@@ -16,6 +16,7 @@ from riata.kernels import newton
 from riata.kernels.newton import (
     BEND,
     CONVERGED,
+    DATA,
     DECREMENT,
     GRADIENT,
     HISTORY,
@@ -50,9 +51,12 @@ def start_run(sub: Subproblem, lambdas: Floats, history: History) -> Run:
     return Run(vectors, ledger, sub.form, sub.problem.rules)
 
 
-def outcome(run: Run) -> Solved:
+def outcome(run: Run, slopes: Floats | None = None) -> Solved:
+    """`slopes` are those of each row's last trial point, which is its answer only if it converged."""
     ledger, vectors = run.ledger[HISTORY:], run.vectors[:, HISTORY:]
-    return Solved(vectors[POINT], ledger[:, STATUS] == CONVERGED, Evaluation(ledger[:, LOSS], vectors[GRADIENT]))
+    converged = ledger[:, STATUS] == CONVERGED
+    found = Evaluation(ledger[:, LOSS], vectors[GRADIENT], slopes if converged.all() else None)
+    return Solved(vectors[POINT], converged, found)
 
 
 class HeldHessian:
@@ -94,24 +98,26 @@ class HeldHessian:
         block, formula = sub.columns.whole, sub.sample.family.formula
         array = block.dense_form() if block and not self._nearby else None
         if array is not None and array.nbytes <= _CACHED_BYTES and formula is not None:
-            self._in_turn(sub, run, array, formula)
+            slopes = self._in_turn(sub, run, array, formula)
+            solved = outcome(run, slopes)
         else:
             self._together(sub, run)
-        solved = outcome(run)
+            solved = outcome(run)
         if sub.problem.is_reported:
             return solved
         # The step that showed a point to be good enough leads to a better one, whose gradient nobody will ask for.
         return solved._replace(points=np.where(solved.converged[:, None], run.vectors[TRIAL, HISTORY:], solved.points))
 
-    def _in_turn(self, sub: Subproblem, run: Run, columns: Floats, formula: int) -> None:
-        """Columns in cache are cheap to read again, so each λ starts from the one before."""
-        loss, data = sub.sample.loss, np.zeros((7, columns.shape[1]))
+    def _in_turn(self, sub: Subproblem, run: Run, columns: Floats, formula: int) -> Floats:
+        """Columns in cache are cheap to read again, so each λ starts from the one before. Returns the slopes."""
+        loss, data = sub.sample.loss, np.empty((DATA + len(run.ledger), columns.shape[1]))
         data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
         data[3] = 0 if loss.offset is None else loss.offset
         row, end = HISTORY, len(run.ledger)
         while (row := newton.advance(run, self._quadratic, row, row - 1, 0.0, columns, formula, data)) < end:
             sub.sample.workers.checkpoint()
             self._refresh(sub, run, row)
+        return data[DATA + HISTORY :]
 
     def _together(self, sub: Subproblem, run: Run) -> None:
         """Many λ share each pass over the rows. New ones join, extrapolated from those ahead, as others finish."""

@@ -18,12 +18,16 @@ _LONGEST_STEP = 0.5  # the least ratio of successive λ; a longer way is broken 
 _LONGEST_CONCAVE_STEP = 0.9  # there the way decides which solution is found
 _DEEPEST_WAY = 1e-12
 _UNSCREENED_BATCH = 50
+_CHEAP_GRAM = 6e7  # operations, which take about as long as a path spends on choosing working sets
 
 
 def needs_screening(problem: Problem) -> bool:
     """Whether a working set pays, or the path should hold every column from the start."""
-    waiting = int(problem.penalty.selectable.sum()) // problem.sample.family.n_outputs
-    return problem.sample.moments is None and waiting > problem.sample.design.widest_unscreened
+    sample, waiting = problem.sample, np.count_nonzero(problem.penalty.selectable) // problem.sample.family.n_outputs
+    is_one_gram = sample.family.is_least_squares and not (problem.penalty.is_blockwise or sample.design.is_sparse)
+    if is_one_gram and waiting**2 * (sample.design.n_rows + 100) < _CHEAP_GRAM:
+        return False
+    return sample.moments is None and waiting > sample.design.widest_unscreened
 
 
 class PathFollower:

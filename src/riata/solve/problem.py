@@ -164,8 +164,11 @@ class Subproblem:
             return Evaluation(
                 np.maximum(np.vecdot(products[:, :-1], points) - products[:, -1], 0) / 2, products[:, :-1]
             )
-        loss = self.sample.loss_on(self.columns)
-        return Evaluation(*evaluate(self.columns, loss, points, self.columns.parts(), int(keep_slopes)))
+        columns, loss = self.columns, self.sample.loss_on(self.columns)
+        if columns.is_one_block:
+            losses, slopes, _ = loss.at(columns.whole.times(points))
+            return Evaluation(losses, np.ascontiguousarray(columns.whole.transposed_times(slopes)), slopes)
+        return Evaluation(*evaluate(columns, loss, points, columns.parts(), int(keep_slopes)))
 
     def hessian(self, point: Floats) -> Floats:
         columns, loss = self.columns, self.sample.loss_on(self.columns)

@@ -44,13 +44,13 @@ class Screen:
 
         Columns that the scan cannot clear are computed exactly.
         """
-        problem, lambdas = self._problem, self._lambdas[:, None]
-        bounds = problem.penalty.entry_bounds(*self._scan)
-        bounds[batch.columns[problem.penalty.are_whole(batch.columns)]] = 0
+        problem, penalty, lambdas = self._problem, self._problem.penalty, self._lambdas[:, None]
+        bounds = penalty.entry_bounds(*self._scan)
+        bounds[batch.columns[penalty.are_whole(batch.columns)] if penalty.is_blockwise else batch.columns] = 0
         if not len(doubtful := (bounds > 1).nonzero()[0]):
             return len(lambdas)
-        levels = problem.penalty.entry_level(self.gradients(doubtful), doubtful)
-        violations = np.maximum(levels - lambdas, 0) * problem.penalty.kinks[doubtful]
+        levels = penalty.entry_level(self.gradients(doubtful), doubtful)
+        violations = np.maximum(levels - lambdas, 0) * penalty.kinks[doubtful]
         shares = violations * problem.units[doubtful] / lambdas
         violated = violations > problem.noise(batch.points)[:, None] / 16
         np.maximum(batch.kkt, shares.max(axis=1), out=batch.kkt)
