@@ -9,12 +9,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from riata.arrays import Floats, Indices, spans
+from riata.arrays import Floats, Indices, equal_spans, spans
 from riata.kernels.sparse import Compressed
 from riata.workers import Workers
 
 BLOCK_ENTRIES = 1 << 18  # 2 MB, so that a block is still in cache for its second product
 LEAST_BLOCK_ROWS = 256
+_SHALLOW = 100  # rows, up to which NumPy takes longer to mirror half a Gram matrix than to compute the other half
+_OPERATIONS_WORTH_A_THREAD = 4e6
 # Centring after multiplying loses the digits of mean / deviation, so it is done only up to this ratio.
 SAFE_SHIFT = 30.0
 
@@ -54,6 +56,8 @@ class Block(ABC):
         array = self.transposed()
         if slots is not None:
             return (array[slots] * weights) @ array.T
+        if array.shape[1] < _SHALLOW:
+            return (array * weights) @ array.T
         if weights[0] == weights[-1] and weights.min() == weights.max():
             product = array @ array.T
             product *= weights[0]
@@ -221,15 +225,28 @@ class Columns:
         return self.workers.sum(part, self.parts(), 8 * len(residuals) * self.width)
 
     def gram(self, weights: Floats, slots: Indices | None = None) -> Floats:
+        height = self.width if slots is None else len(slots)
+        if self.is_one_block and height * self.width * self.n_rows > 2 * _OPERATIONS_WORTH_A_THREAD:
+            return self._gram_in_halves(weights, slots)
         if self.whole is not None and self.n_rows <= self.block_rows:
             return self.whole.gram(weights, slots)
 
         def part(rows: slice) -> Floats:
             return self.read(rows).gram(weights[rows], slots)
 
-        height = self.width if slots is None else len(slots)
         parts = self.parts(min(height, 1 + self.n_rows // 2, 2048))  # deep enough to be worth adding up
         return self.workers.sum(part, parts, 8 * height * self.width)
+
+    def _gram_in_halves(self, weights: Floats, slots: Indices | None) -> Floats:
+        whole = self.all_rows()
+        if slots is None and self.n_rows >= 2 * _SHALLOW:
+            return self.workers.sum(lambda rows: self.read(rows).gram(weights[rows]), equal_spans(self.n_rows, 2))
+        array, chosen = whole.transposed(), np.arange(self.width) if slots is None else slots
+        out = np.empty((len(chosen), self.width))
+        self.workers.map(
+            lambda span: np.matmul(array[chosen[span]] * weights, array.T, out=out[span]), equal_spans(len(chosen), 2)
+        )
+        return out
 
     def sandwich(self, multiply: Callable[[Floats], Floats]) -> Floats:
         """Zᵀ·M·Z, given what `multiply` does to each row of its argument. A few columns are made dense at a time."""

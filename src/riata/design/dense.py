@@ -25,6 +25,7 @@ from riata.design.single import SingleColumns
 from riata.design.sketch import Sketch
 from riata.kernels import dense as kernels
 from riata.kernels.nearby import DEPTH
+from riata.kernels.simd import THREE
 from riata.workers import Workers
 
 _ALWAYS_COPIED_BYTES = 4 << 20
@@ -50,9 +51,11 @@ class _AllColumns(Columns):
 
         def of_rows(part: slice) -> Floats:
             self.workers.checkpoint()
-            out, roots = np.zeros((2 + p, p)), np.sqrt(weights[part])
-            self.accumulate(part, roots, roots * y[part], aligned_empty((p * depth,), float), out)
-            return out
+            out, roots = np.zeros((2 + p + THREE, p + THREE)), np.sqrt(weights[part])
+            work = aligned_empty(((p + THREE) * depth,), float)
+            work[p * depth :] = 0
+            self.accumulate(part, roots, roots * y[part], work, out)
+            return out[: 2 + p, :p]
 
         parts = spans(self.n_rows, max(_TASK_ENTRIES // p, min(4 * p, 1 + self.n_rows // 2, 4096)))
         sums, gram = self.workers.sum(of_rows, parts, 8 * p * p), np.empty((p + 2, p + 2))

@@ -6,10 +6,10 @@ from riata.arrays import Array, Floats, Indices
 from riata.kernels import blas
 from riata.kernels.blas import LOWER, PLAIN, TRANSPOSED
 from riata.kernels.columns import column_of
-from riata.kernels.jit import inlined, kernel, ordered_helper
-from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS, tile_products
+from riata.kernels.jit import kernel, ordered_helper
+from riata.kernels.simd import FOUR, THREE, TILE_COLUMNS, TILE_RESIDUALS, dot_tile, tile_products
 
-_NARROW = 120  # up to this many columns, BLAS spends much of a Gram matrix's time on packing them
+_NARROW = 400  # up to this many columns, BLAS spends much of a Gram matrix's time on packing them
 
 
 @ordered_helper
@@ -44,25 +44,6 @@ def gather(
                     target[i] = (source[np.uint64(chosen[i])] - shift) * scale
 
 
-@inlined
-def _add_products(work: Floats, depth: int, count: int, out: Floats) -> None:
-    """Adds the products of `work`'s columns to `out`'s upper triangle, with nine sums at a time in registers."""
-    last = len(out) - 1
-    for i in range(0, len(out), 3):
-        a0, a1, a2 = work[i * depth :], work[min(i + 1, last) * depth :], work[min(i + 2, last) * depth :]
-        for j in range(i, len(out), 3):
-            b0, b1, b2 = work[j * depth :], work[min(j + 1, last) * depth :], work[min(j + 2, last) * depth :]
-            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
-            for t in range(count):
-                s00, s01, s02 = s00 + a0[t] * b0[t], s01 + a0[t] * b1[t], s02 + a0[t] * b2[t]
-                s10, s11, s12 = s10 + a1[t] * b0[t], s11 + a1[t] * b1[t], s12 + a1[t] * b2[t]
-                s20, s21, s22 = s20 + a2[t] * b0[t], s21 + a2[t] * b1[t], s22 + a2[t] * b2[t]
-            sums = s00, s01, s02, s10, s11, s12, s20, s21, s22
-            for k in range(9):
-                if i + k // 3 <= last and j + k % 3 <= last:
-                    out[i + k // 3, j + k % 3] += sums[k]
-
-
 @kernel
 def gram_by_columns(
     columns: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats
@@ -70,10 +51,11 @@ def gram_by_columns(
     """For A = diag(roots) · (X[rows] − centre), adds `roots`·A, `y`·A and the upper triangle of AᵀA to `out`'s rows.
 
     See `column_of` for `columns`. `rows` increase strictly.
-    They are centred into `work`, which stays in cache, a few hundred at a time.
+    They are centred into `work`, which stays in cache, a few hundred at a time. `work` has `THREE` more columns of
+    zeros, whose length is a multiple of 8, and `out` has as many more rows and columns.
     """
     width = len(centre)
-    depth = len(work) // width
+    depth = len(work) // (width + THREE)
     for start in range(0, len(rows), depth):
         chosen, scales, responses = rows[start : start + depth], roots[start:], y[start:]
         count = len(chosen)
@@ -93,16 +75,21 @@ def gram_by_columns(
             out[0, j] += total
             out[1, j] += product
         if width <= _NARROW:
-            _add_products(work, depth, count, out[2:])
+            whole = -(-count // 8) * 8
+            for j in range(width):
+                work[j * depth + count : j * depth + whole] = 0
+            for k in range(0, width, FOUR):
+                for j in range(0, min(k + FOUR, width), THREE):
+                    dot_tile(work[j * depth :], work[k * depth :], out[2 + j, k:], (whole, depth, out.shape[1], 0))
         else:
-            blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out[2], width))
+            blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out[2], out.shape[1]))
 
 
 @kernel
 def gram_by_rows(X: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats) -> None:
     """As `gram_by_columns`."""
     width, totals, products = len(centre), out[0], out[1]
-    depth = len(work) // width
+    depth = len(work) // (width + THREE)
     for start in range(0, len(rows), depth):
         count = min(depth, len(rows) - start)
         for i in range(count):
@@ -111,7 +98,7 @@ def gram_by_rows(X: Array, rows: Indices, centre: Floats, roots: Floats, y: Floa
                 entry = target[j] = (source[j] - centre[j]) * scale
                 totals[j] += entry * scale
                 products[j] += entry * response
-        blas.syrk((LOWER, PLAIN, width, count, 1.0, work, width, 1.0, out[2], width))
+        blas.syrk((LOWER, PLAIN, width, count, 1.0, work, width, 1.0, out[2], out.shape[1]))
 
 
 @kernel

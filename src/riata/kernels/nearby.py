@@ -9,7 +9,7 @@ import numpy as np
 from riata.arrays import Array, Floats, Indices
 from riata.kernels.jit import inlined, kernel, ordered_helper
 from riata.kernels.losses import LOGISTIC
-from riata.kernels.simd import FOUR, LANES, THREE, combine_tile, dot_tile
+from riata.kernels.simd import FOUR, THREE, VECTOR_BYTES, combine_tile, dot_tile
 
 DEPTH = 336  # rows in a tile: an odd number of cache lines, so that its columns do not compete for a place
 FARTHEST = 60.0  # the largest change of a linear predictor that is computed rightly
@@ -76,7 +76,7 @@ def changes(
     groups, width, tile_bytes = len(steps), len(out) - 1, 4 * DEPTH * tiles.shape[1]
     for t in range(len(tiles)):
         tile = tiles[t]
-        for i in range(0, DEPTH, THREE * LANES):
+        for i in range(0, DEPTH, THREE * VECTOR_BYTES // 4):
             for group in range(groups):
                 combine_tile(tile[0, i:], used, steps[group], work[FOUR * group, i:], (len(used), DEPTH))
         for k in range(FOUR * groups):

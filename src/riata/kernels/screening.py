@@ -4,6 +4,8 @@ A resting column enters when its gradient times `rates[0]`, or times `rates[1]`,
 signs, and are 0 for a direction that a bound shuts.
 """
 
+import numpy as np
+
 from riata.arrays import Floats
 from riata.kernels.jit import kernel
 
@@ -14,11 +16,11 @@ def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, wor
     highest, lowest = work[0], work[1]
     for start in range(0, len(out), len(highest)):
         count = min(len(highest), len(out) - start)
-        for k in range(len(values)):
-            row = values[k, start:]
+        highest[:], lowest[:] = -np.inf, np.inf
+        for k in range(0, len(values), 2):
+            row, other = values[k, start:], values[min(k + 1, len(values) - 1), start:]
             for j in range(count):
-                highest[j] = row[j] if k == 0 or row[j] > highest[j] else highest[j]
-                lowest[j] = row[j] if k == 0 or row[j] < lowest[j] else lowest[j]
+                highest[j], lowest[j] = max(highest[j], max(row[j], other[j])), min(lowest[j], min(row[j], other[j]))
         units, errors, down, up, bounds = unit[start:], error[start:], rates[0, start:], rates[1, start:], out[start:]
         for j in range(count):
             bounds[j] = max((highest[j] * units[j] + errors[j]) * down[j], (lowest[j] * units[j] - errors[j]) * up[j])

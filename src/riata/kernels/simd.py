@@ -5,15 +5,15 @@ Each keeps a tile of sums in registers, which Numba's vectoriser does not do by 
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.extending import intrinsic
 
 TILE_COLUMNS = 16
 TILE_RESIDUALS = 4
 LANES = 8
-VECTOR_BYTES = 32
+VECTOR_BYTES = 64 if "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten()) else 32
 FOUR, THREE = 4, 3  # the sides of a tile of vectors, which leaves four of sixteen registers for the operands
 
 _INT16, _INT32 = ir.IntType(16), ir.IntType(32)
@@ -96,6 +96,9 @@ def _tile_products(typing_context: Any, tile: Any, residuals: Any, units: Any, o
 def _totals(builder: Any, vectors: list[Any]) -> Any:
     """The sum of each of four vectors, as one vector of doubles."""
     count = vectors[0].type.count
+    if VECTOR_BYTES > 32:
+        count //= 2
+        vectors = [builder.fadd(*(_shuffle(builder, v, range(at, at + count)) for at in (0, count))) for v in vectors]
 
     def fold(first: Any, second: Any, picks: list[list[int]]) -> Any:
         masks = (ir.VectorType(_INT32, len(each))(each) for each in picks)

@@ -6,7 +6,7 @@ import numpy as np
 
 from riata.arrays import Floats
 from riata.solve.descent import Descent
-from riata.solve.exact import LeastSquares, Workspace
+from riata.solve.exact import Factor, LeastSquares
 from riata.solve.methods import History, Method, Solved
 from riata.solve.newton import FreshCurvature, HeldHessian
 from riata.solve.problem import Problem, Subproblem
@@ -43,8 +43,8 @@ class Chooser:
         if self._method and not isinstance(self._method, Descent | FreshCurvature):
             return self._method
         if sample.family.is_quadratic:
-            return BlockSquares() if is_blockwise or sample.family.is_stacked else LeastSquares(sample.workers.stop)
-        return HeldHessian(on_gram if is_blockwise else Workspace(sample.workers.stop).holding)
+            return BlockSquares() if is_blockwise or sample.family.is_stacked else LeastSquares()
+        return HeldHessian([on_gram] * 2 if is_blockwise else [Factor().anew, Factor().anew])
 
     def _without_gram(self, sub: Subproblem, lambdas: Floats, history: History) -> Method | None:
         sample, penalty, current = sub.sample, sub.problem.penalty, self._method

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from riata.arrays import EPSILON, Array, Floats, Indices, spans
+from riata.arrays import EPSILON, Floats, Indices, spans
 from riata.kernels import active_set
 from riata.kernels.penalty import LASSO
 from riata.solve.methods import History, Solved, alternately
@@ -13,44 +13,32 @@ from riata.solve.problem import Subproblem
 _ROWS_AT_ONCE = 512  # of the Gram matrix
 
 
-class Workspace:
-    """The kernel's arrays, with room for the working set to grow. Several runs may share the Hessian."""
+class Factor:
+    """The active-set method's state, with room for the working set to grow."""
 
-    def __init__(self, stop: Array) -> None:
-        self._stop, self._hessian, self._runs = stop, np.empty((0, 0)), dict[int, active_set.Quadratic]()
+    def __init__(self) -> None:
+        self._square, self._order, self._vectors = np.empty((0, 0)), np.zeros(1, np.int64), np.empty((active_set.VECTORS, 0))
 
-    def fit(self, sub: Subproblem, keep: int = 0) -> Floats:
-        """Makes room for `sub`, keeping the first `keep` rows and columns. Returns the place for its Hessian."""
-        if len(self._hessian) < sub.width:
-            room = min(sub.width + min(max(sub.width, 64), 500), 1 + len(sub.problem.units))
-            self._hessian = _grown(self._hessian, room | 8, keep)  # a power of two would thrash the cache
-        for quadratic in self._runs.values() if not keep else ():
-            quadratic.order[-1] = 0
-        self._terms = sub.terms
-        return self._hessian[: sub.width, : sub.width]
+    def of(self, sub: Subproblem, hessian: Floats) -> active_set.Quadratic:
+        """Carries on with a Hessian whose entries for the members are unchanged."""
+        if (old := len(self._square)) < sub.width:
+            room, size = _room(sub), self._order[-1]
+            order, vectors = np.zeros(room + 1, np.int64), np.zeros((active_set.VECTORS, room))
+            order[:size], order[-1], vectors[:, :old] = self._order[:size], size, self._vectors
+            self._square, self._order, self._vectors = _grown(self._square, room, size), order, vectors
+        return active_set.Quadratic(hessian, sub.terms, self._square, self._order, self._vectors, sub.sample.workers.stop)
 
-    def holding(self, sub: Subproblem, hessian: Floats) -> active_set.Quadratic:
-        self.fit(sub)[:] = hessian
-        return self.quadratic(0)
+    def anew(self, sub: Subproblem, hessian: Floats) -> active_set.Quadratic:
+        self._order[-1] = 0
+        return self.of(sub, np.require(hessian, float, ["C", "W"]))
 
-    def replace(self, slots: Indices, rows: Floats) -> None:
-        """Gives these `slots` to other columns, whose `rows` of the Hessian these are."""
-        active_set.place(self._hessian, slots, rows)
-        for quadratic in self._runs.values():
-            quadratic.vectors[active_set.SIGN, slots[slots < len(quadratic.factor)]] = 0  # out of the factor
+    def release(self, slots: Indices) -> None:
+        self._vectors[active_set.SIGN, slots[slots < len(self._square)]] = 0
 
-    def quadratic(self, run: int) -> active_set.Quadratic:
-        old, room = self._runs.pop(run, None), len(self._hessian)
-        if old is not None and len(old.factor) == room:
-            state = old[2:5]
-        else:
-            state = np.empty((room, room)), np.zeros(room + 1, np.int64), np.zeros((active_set.VECTORS, room))
-            if old is not None:
-                size = state[1][-1] = old.order[-1]
-                state[0][:size, :size], state[1][:size] = old.factor[:size, :size], old.order[:size]
-                state[2][:, : len(old.factor)] = old.vectors
-        self._runs[run] = active_set.Quadratic(self._hessian, self._terms, *state, self._stop)
-        return self._runs[run]
+
+def _room(sub: Subproblem) -> int:
+    room = min(sub.width + min(max(sub.width, 64), 500), 1 + len(sub.problem.units))
+    return room | 8  # a power of two would thrash the cache
 
 
 def _grown(square: Floats, room: int, keep: int) -> Floats:
@@ -60,21 +48,23 @@ def _grown(square: Floats, room: int, keep: int) -> Floats:
 
 
 class LeastSquares:
-    def __init__(self, stop: Array) -> None:
-        self._workspace = Workspace(stop)
+    def __init__(self) -> None:
         self._index: Indices | None = None
 
     def _update_gram(self, sub: Subproblem) -> None:
         old, self._index = self._index, sub.index
         if old is None or len(old) > len(sub.index):
-            self._workspace.fit(sub)[:] = sub.gram()
+            self._gram, self._factors = np.require(sub.gram(), float, ["C", "W"]), (Factor(), Factor())
         elif old is not sub.index:
-            self._workspace.fit(sub, keep=1 + len(old))
+            if len(self._gram) < sub.width:
+                self._gram = _grown(self._gram, _room(sub), 1 + len(old))
             is_new = np.ones(len(sub.index), bool)
             is_new[: len(old)] = old != sub.index[: len(old)]
             slots = 1 + is_new.nonzero()[0]
+            for factor in self._factors:
+                factor.release(slots)
             for span in spans(len(slots), _ROWS_AT_ONCE) if len(slots) else ():
-                self._workspace.replace(slots[span], sub.gram(slots[span]))
+                active_set.place(self._gram, slots[span], sub.gram(slots[span]))
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         self._update_gram(sub)
@@ -85,7 +75,7 @@ class LeastSquares:
         def follow(run: int, lambdas: Floats) -> Solved:
             points, gradients = np.empty((2, 2 + len(lambdas), sub.width))
             points[:2], gradients[:2], route = history.points, starts, np.concatenate([history.lambdas, lambdas])
-            if active_set.follow(self._workspace.quadratic(run), route, noise, slack, points, gradients):
+            if active_set.follow(self._factors[run].of(sub, self._gram), route, noise, slack, points, gradients):
                 return Solved(points[2:], np.ones(len(lambdas), bool))
             return Solved(points[2:], sub.is_exact(lambdas, points[2:], gradients[2:], problem.tol))
 

@@ -6,7 +6,7 @@ The rules for accepting and stopping are in `kernels.newton`. A subclass says ho
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ from riata.kernels.newton import (
     Run,
 )
 from riata.solve.likelihood import Evaluation
-from riata.solve.methods import History, Solved
+from riata.solve.methods import History, Solved, alternately
 from riata.solve.nearby import Nearby
 from riata.solve.problem import Subproblem
 
@@ -62,66 +62,48 @@ def outcome(run: Run, slopes: Floats | None = None) -> Solved:
 class HeldHessian:
     """Minimises each model on a Gram matrix. The gradient decides the answer, so the Hessian may be old."""
 
-    def __init__(self, hold: Callable[[Subproblem, Floats], Any]) -> None:
-        """`hold` readies a Hessian for `kernels.any_penalty.minimise`."""
-        self._hold = hold
+    def __init__(self, holders: Sequence[Callable[[Subproblem, Floats], Any]]) -> None:
+        """For each of two runs, a holder readies a Hessian for `kernels.any_penalty.minimise`."""
+        self._holders = holders
         self._sub: Subproblem | None = None
         self._last: Run | None = None
         self._nearby: Nearby | None = None
         self._easy = False
 
+    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
+        n_rows, formula = sub.sample.design.n_rows, sub.sample.family.formula
+        if sub is not self._sub:
+            self._sub, self._last, self._nearby = sub, None, None
+            if n_rows > _ROWS_TO_SHARE * sub.width and n_rows * sub.width > _ENTRIES_FOR_SINGLE and len(lambdas) > 1:
+                self._nearby = Nearby.of(sub)
+        array = sub.columns.whole.dense_form() if sub.columns.whole and not self._nearby else None
+        if array is None or array.nbytes > _CACHED_BYTES or formula is None:
+            return self._together(sub, start_run(sub, lambdas, history))
+        found, hessian = sub.evaluate(history.points), sub.hessian(history.points[-1])
+
+        def in_turn(k: int, lambdas: Floats) -> Solved:
+            return _in_turn(sub, _started(start_run(sub, lambdas, history), found), hessian, self._holders[k], array)
+
+        return alternately(sub, lambdas, in_turn)
+
     def _refresh(self, sub: Subproblem, run: Run, row: int) -> None:
-        self._quadratic = self._hold(sub, (self._nearby or sub).hessian(run.vectors[POINT, row]))
-        run.ledger[:, STIFFNESS], run.ledger[:, BEND] = 1, 0
+        self._quadratic = self._holders[0](sub, _fresh_hessian(self._nearby or sub, run, row))
 
     def _advance(self, run: Run, row: int, anchor: int = 0, loss: float = 0.0) -> None:
         newton.advance(run, self._quadratic, row, anchor, loss, _NOTHING, 0, _NOTHING)
 
-    def _evaluate(self, sub: Subproblem, lambdas: Floats, points: Floats) -> Evaluation:
-        return self._nearby.evaluate(lambdas, points) if self._nearby else sub.evaluate(points)
+    def _evaluate(self, sub: Subproblem, run: Run, rows: list[int]) -> Evaluation:
+        points = run.vectors[TRIAL, rows]
+        return self._nearby.evaluate(run.ledger[rows, LAMBDA], points) if self._nearby else sub.evaluate(points)
 
-    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        run, n_rows = start_run(sub, lambdas, history), sub.sample.design.n_rows
-        if self._last is not None and sub is self._sub:
-            run.vectors[:, :HISTORY], run.ledger[:HISTORY] = (
-                self._last.vectors[:, -HISTORY:],
-                self._last.ledger[-HISTORY:],
-            )
-        else:
-            is_tall = n_rows > _ROWS_TO_SHARE * sub.width and n_rows * sub.width > _ENTRIES_FOR_SINGLE
-            self._nearby = None  # frees the old copy before the new one is made
-            self._nearby = Nearby.of(sub) if is_tall and len(lambdas) > 1 else None
-            self._refresh(sub, run, HISTORY - 1)
-            run.ledger[:HISTORY, LOSS], gradients, _ = self._evaluate(sub, history.lambdas, history.points)
-            run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = gradients
-        self._sub, self._last = sub, run
-        block, formula = sub.columns.whole, sub.sample.family.formula
-        array = block.dense_form() if block and not self._nearby else None
-        if array is not None and array.nbytes <= _CACHED_BYTES and formula is not None:
-            slopes = self._in_turn(sub, run, array, formula)
-            solved = outcome(run, slopes)
-        else:
-            self._together(sub, run)
-            solved = outcome(run)
-        if sub.problem.is_reported:
-            return solved
-        # The step that showed a point to be good enough leads to a better one, whose gradient nobody will ask for.
-        return solved._replace(points=np.where(solved.converged[:, None], run.vectors[TRIAL, HISTORY:], solved.points))
-
-    def _in_turn(self, sub: Subproblem, run: Run, columns: Floats, formula: int) -> Floats:
-        """Columns in cache are cheap to read again, so each λ starts from the one before. Returns the slopes."""
-        loss, data = sub.sample.loss, np.empty((DATA + len(run.ledger), columns.shape[1]))
-        data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
-        data[3] = 0 if loss.offset is None else loss.offset
-        row, end = HISTORY, len(run.ledger)
-        while (row := newton.advance(run, self._quadratic, row, row - 1, 0.0, columns, formula, data)) < end:
-            sub.sample.workers.checkpoint()
-            self._refresh(sub, run, row)
-        return data[DATA + HISTORY :]
-
-    def _together(self, sub: Subproblem, run: Run) -> None:
+    def _together(self, sub: Subproblem, run: Run) -> Solved:
         """Many λ share each pass over the rows. New ones join, extrapolated from those ahead, as others finish."""
-        status, steps, waiting = run.ledger[:, STATUS], run.ledger[:, STEPS], HISTORY
+        if last := self._last:
+            run.vectors[:, :HISTORY], run.ledger[:HISTORY] = last.vectors[:, -HISTORY:], last.ledger[-HISTORY:]
+        else:
+            self._refresh(sub, run, HISTORY - 1)
+            _started(run, self._evaluate(sub, run, list(range(HISTORY))))
+        self._last, status, steps, waiting = run, run.ledger[:, STATUS], run.ledger[:, STEPS], HISTORY
         live: list[int] = []
         # Moving a large factor between the active sets of several λ would cost more than the passes that it saves.
         alone = sub.columns.n_rows <= _ROWS_TO_SHARE * sub.width
@@ -132,7 +114,7 @@ class HeldHessian:
                 for row in joining:
                     self._advance(run, row, anchor=waiting - 1)
                 live, waiting = [*live, *joining], joining.stop
-            found = self._evaluate(sub, run.ledger[live, LAMBDA], run.vectors[TRIAL, live])
+            found = self._evaluate(sub, run, live)
             if self._nearby:
                 run = run._replace(rules=run.rules._replace(blur=self._nearby.blur))
             run.vectors[TRIAL_GRADIENT, live] = found.gradients
@@ -146,6 +128,41 @@ class HeldHessian:
             if done := [row for row in live if status[row] >= CONVERGED]:
                 self._easy = steps[done[-1]] <= 2
             live = [row for row in live if status[row] == RUNNING]
+        return _held_outcome(sub, run)
+
+
+def _started(run: Run, history: Evaluation) -> Run:
+    run.ledger[:, STIFFNESS], run.ledger[:HISTORY, LOSS] = 1, history.losses
+    run.vectors[GRADIENT, :HISTORY] = run.vectors[TRIAL_GRADIENT, :HISTORY] = history.gradients
+    return run
+
+
+def _fresh_hessian(source: Subproblem | Nearby, run: Run, row: int) -> Floats:
+    run.ledger[:, STIFFNESS], run.ledger[:, BEND] = 1, 0
+    return source.hessian(run.vectors[POINT, row])
+
+
+def _in_turn(
+    sub: Subproblem, run: Run, hessian: Floats, hold: Callable[[Subproblem, Floats], Any], columns: Floats
+) -> Solved:
+    """Columns in cache are cheap to read again, so each λ starts from the one before."""
+    loss, data = sub.sample.loss, np.empty((DATA + len(run.ledger), columns.shape[1]))
+    data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
+    data[3] = 0 if loss.offset is None else loss.offset
+    row, end, formula = HISTORY, len(run.ledger), loss.family.formula
+    assert formula is not None
+    while (row := newton.advance(run, hold(sub, hessian), row, row - 1, 0.0, columns, formula, data)) < end:
+        sub.sample.workers.checkpoint()
+        hessian = _fresh_hessian(sub, run, row)
+    return _held_outcome(sub, run, data[DATA + HISTORY :])
+
+
+def _held_outcome(sub: Subproblem, run: Run, slopes: Floats | None = None) -> Solved:
+    solved = outcome(run, slopes)
+    if sub.problem.is_reported:
+        return solved
+    # The step that showed a point to be good enough leads to a better one, whose gradient nobody will ask for.
+    return solved._replace(points=np.where(solved.converged[:, None], run.vectors[TRIAL, HISTORY:], solved.points))
 
 
 class FreshCurvature(ABC):

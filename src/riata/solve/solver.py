@@ -26,7 +26,7 @@ def solve_one(problem: Problem, lam: float) -> tuple[Problem, Batch, Indices]:
     if lam and problem.sample.moments and is_simple:
         # The active-set method needs no start and no working set here, which were most of a small fit's time.
         sub = Subproblem(problem, np.arange(len(problem.units)))
-        points, converged, _ = LeastSquares(problem.sample.workers.stop).solve(
+        points, converged, _ = LeastSquares().solve(
             sub, lambdas, History(np.full(2, np.inf), np.zeros((2, sub.width)))
         )
         if (batch := sub.batch(lambdas, points, sub.evaluate(points), converged)).converged[0]:
