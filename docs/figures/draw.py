@@ -1,4 +1,4 @@
-"""Draws the figures of which-penalty.md, beside this file."""
+"""Draws the figures of the README and of which-penalty.md, beside this file."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import pyplot
 from PIL import Image
 
+import riata
 from riata import theory
 
 HERE = Path(__file__).parent
@@ -25,6 +26,12 @@ def save(name):
 table = np.loadtxt(HERE.parent.parent / "examples/diabetes.csv", delimiter=",", skiprows=1)
 X, y = table[:, :-1], table[:, -1]
 names = ["age", "sex", "bmi", "map", "tc", "ldl", "hdl", "tch", "ltg", "glu"]
+
+cv = riata.fit_cv(X, y, feature_names=names)
+left, right = panels(2, 9.5, 3.2)
+cv.plot(left).set(ylabel="held-out mean squared error", title="cv.plot()")
+cv.path.plot(right).set(ylabel="standardised coefficient", title="cv.path.plot()")
+save("cross-validation")
 
 for axes, (l1_ratio, lam) in zip(panels(3, 11.5, 3.6), [(1, 20), (0.9, 7), (0, 1)], strict=True):
     theory.plot_constraint(X, y, columns=("bmi", "age"), lam=lam, l1_ratio=l1_ratio, feature_names=names, axes=axes)
