@@ -33,7 +33,7 @@ PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in MODUL
 # Members that have public names only because other parts of riata use them.
 INTERNAL = {
     *("baseline", "caption", "cautions", "choices", "coefficient_table", "findings", "schema", "used_coefs"),
-    *("followed_by", "of", "verdict"),
+    *("followed_by", "label", "least_error", "of", "verdict"),
 }
 NUMPY_STYLE = Config(
     napoleon_custom_sections=[("Shared options", "params_style")], napoleon_use_param=False, napoleon_use_rtype=False
@@ -67,14 +67,14 @@ def rewrite_docstring(app, kind, name, thing, options, lines):
     if kind == "method" and thing.__doc__ is None and name.startswith("riata.sklearn"):  # scikit-learn's own text
         lines.clear()
     if kind == "function":  # elsewhere, napoleon would take the words before a colon for a type
-        lines[:] = NumpyDocstring(lines, NUMPY_STYLE).lines()
+        lines[:] = [line.replace(" -- ", " — ") for line in NumpyDocstring(lines, NUMPY_STYLE).lines()]
 
 
 def rewrite_signature(app, kind, name, thing, options, signature, returned):
     """Results show no constructor, and whatever returns one links to it."""
     if kind == "class":
         is_made_by_users = issubclass(thing, Family | riata.Penalty) or is_estimator(thing)
-        return signature if is_made_by_users else "", None
+        return re.sub(r", (is_learnt|n_outputs|labels)=(\w+|\(\))", "", signature) if is_made_by_users else "", None
     if kind in ("function", "method") and (result := inspect.get_annotations(thing).get("return")):
         for module in MODULES:
             if result in module.__all__:
@@ -85,6 +85,12 @@ def rewrite_signature(app, kind, name, thing, options, signature, returned):
 def rewrite_links(app, path, parent, content):
     """The README's links start from the folder above."""
     content[0] = re.sub(r'(\]\(|src=")docs/', r"\1", content[0]).replace("](examples/README.md)", "](example-data.rst)")
+    trim_examples(app, parent, content)
+
+
+def trim_examples(app, name, content):
+    """An example ends with a blank line for doctest's sake."""
+    content[0] = content[0].replace("\n\n```\n", "\n```\n")
 
 
 def check_reference(app, env):
@@ -96,4 +102,5 @@ def setup(app):
     app.connect("autodoc-process-docstring", rewrite_docstring)
     app.connect("autodoc-process-signature", rewrite_signature)
     app.connect("include-read", rewrite_links)
+    app.connect("source-read", trim_examples)
     app.connect("env-check-consistency", check_reference)
