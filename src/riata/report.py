@@ -6,7 +6,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from riata.files import File, replacing
 from riata.inference import GLM, summary
 from riata.results import CV, Model, Path, Schema, Table
 from riata.results.table import Report, escaped
-from riata.results.text import counted, spread
+from riata.results.text import counted
 from riata.version import __version__
 
 _MOST_ROWS = 500
@@ -44,7 +44,7 @@ class Origin:
 
 
 def write(result: Model | Path | CV, file: File, origin: Origin | None = None) -> None:
-    schema = (result.path if isinstance(result, CV) else result).schema
+    schema = result.schema
     title = summary.title(result) if isinstance(result, GLM) else schema.title(result.l1_ratio)
     if isinstance(result, GLM):
         body = _of_glm(result)
@@ -100,7 +100,7 @@ def _data(schema: Schema, origin: Origin | None) -> str:
     if schema.classes is not None and schema.outputs:
         facts["Classes"] = listing(schema.classes.tolist(), 20)
     elif schema.classes is not None:
-        facts["Event"] = "{1!r}, against {0!r}".format(*schema.classes.tolist())
+        facts["Event"] = schema.event
     variables = [*layout.encoding.numbers, *layout.encoding.variables] if layout else schema.input_names
     facts["Predictors"] = f"{len(variables):,}: {listing(variables, 20)}" if len(variables) else "none"
     if layout and (
@@ -142,13 +142,7 @@ def _of_cv(cv: CV) -> Iterator[Section]:
 
 
 def _of_path(path: Path) -> Iterator[Section]:
-    shown = spread(len(path), 20)
-    columns = {
-        "lambda": path.lambdas[shown],
-        "selected": path.df[shown],
-        "deviance explained": path.deviance_ratio[shown],
-    }
-    table = Table("model", tuple(map(str, shown)), columns, "No λ was chosen; fit_cv chooses one.")
+    table = replace(path.table(20), note="No λ was chosen; fit_cv chooses one.")
     yield "Coefficients", [_figure(path.plot, "Each coefficient along the grid of λ."), table._repr_html_()]
     yield "Diagnoses", [_bullets([_on_convergence(bool(path.converged.all()), float(path.kkt.max()))])]
 

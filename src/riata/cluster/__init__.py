@@ -2,6 +2,6 @@
 
 from riata.cluster.ingestion import Ingested, ingested
 from riata.cluster.pieces import is_dask
-from riata.cluster.prediction import by_blocks
+from riata.cluster.prediction import predictions
 
-__all__ = ["Ingested", "by_blocks", "ingested", "is_dask"]
+__all__ = ["Ingested", "ingested", "is_dask", "predictions"]

@@ -80,7 +80,7 @@ class Evidence(Finding):
         name = ratio_name(self.schema.family)
         scale = f" Estimates are log {name.replace('_', ' ')}s." if name else ""
         if self.schema.classes is not None:
-            scale += " The event is {1!r}, against {0!r}.".format(*self.schema.classes.tolist())
+            scale += f" The event is {self.schema.event}."
         return f"The 95% limits and p_value hold for one column chosen in advance; the last two allow for all.{scale}"
 
     @property

@@ -6,14 +6,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from riata import checks, report
+from riata import report
 from riata.arrays import Indices
 from riata.files import File
 from riata.inference.rows import Rows
 from riata.results import Schema, Table
-from riata.results.model import BRIEF_ROWS
+from riata.results.base import Reported
 from riata.results.table import Report
-from riata.results.text import Frozen, counted
+from riata.results.text import checked_rows, counted
 
 
 def repeated_count(rows: Rows) -> float | None:
@@ -22,7 +22,7 @@ def repeated_count(rows: Rows) -> float | None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Finding(Frozen, ABC):
+class Finding(Reported, ABC):
     """A result with a row for each column."""
 
     schema: Schema
@@ -51,14 +51,10 @@ class Finding(Frozen, ABC):
     def _words(self) -> tuple[str, list[str], str, list[str]]:
         """The method's name, facts, a note for the table, and findings."""
 
-    def to_frame(self, library: str = "pandas") -> Any:
-        """See `Table.to_frame`."""
-        return self.table().to_frame(library)
-
     def summary(self, rows: int | None = None) -> Report:
         """The columns by the strength of their evidence, or the first `rows` of them."""
         (name, facts, note, findings), full, schema = self._words(), self.table(), self.schema
-        order = self._ranking[: None if rows is None else checks.whole_number(rows, "rows", 0)]
+        order = self._ranking[: checked_rows(rows)]
         note += f" {len(full) - len(order):,} of the {len(full):,} columns are not shown." * (len(order) < len(full))
         columns = {key: values[order] for key, values in full.columns.items()}
         shown = Table(full.heading, [full.labels[j] for j in order.tolist()], columns, note)
@@ -78,9 +74,3 @@ class Finding(Frozen, ABC):
 
     def _names(self, columns: Indices) -> list[str]:
         return [self.feature_names[j] for j in columns.tolist()]
-
-    def __repr__(self) -> str:
-        return str(self.summary(BRIEF_ROWS))
-
-    def _repr_html_(self) -> str:
-        return self.summary(BRIEF_ROWS)._repr_html_()

@@ -12,12 +12,12 @@ import scipy
 from riata import plots
 from riata.arrays import Floats
 from riata.results import Report, Table
+from riata.results.base import Reported
 from riata.results.table import number
-from riata.results.text import Frozen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Assessment(Frozen):
+class Assessment(Reported):
     """How well a whole procedure predicts, with its tuning repeated inside each outer fold."""
 
     mean: float
@@ -39,15 +39,9 @@ class Assessment(Frozen):
         title = f"Held-out {self.measure} {number(self.mean)}, with the standard error {number(self.se, 3)}"
         return Report.of(title, [self.scheme], self.table.head(rows), self.table, [])
 
-    def __repr__(self) -> str:
-        return str(self.summary(20))
-
-    def _repr_html_(self) -> str:
-        return self.summary(20)._repr_html_()
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Reported):
     """Several methods on the same splits. `comparison["lasso"]` is one's `Assessment`."""
 
     assessments: Mapping[str, Assessment]
@@ -84,7 +78,7 @@ class Comparison:
         }
         return Table("method", tuple(self.assessments), columns)
 
-    def summary(self) -> Report:
+    def summary(self, rows: int | None = None) -> Report:
         table, best = self.table, self[self.best]
         rivals = [
             name for name, low, high in zip(table.labels, table["lower"], table["upper"], strict=True)
@@ -97,7 +91,7 @@ class Comparison:
         ]
         findings = [f"The best is {self.best}; {verdict}."] * (len(table) > 1)
         findings += [f"Skipped {name}: {reason}." for name, reason in self.skipped.items()]
-        return Report.of(f"Held-out {best.measure}", facts, table, table, findings)
+        return Report.of(f"Held-out {best.measure}", facts, table.head(rows), table, findings)
 
     def plot(self, axes: Any = None) -> Any:
         """Draws each method's difference from the best, with its limits, on matplotlib `axes` or new ones."""
@@ -106,9 +100,3 @@ class Comparison:
         return plots.coefficients(
             table.labels, table["difference"], np.column_stack([table["lower"], table["upper"]]), label, axes
         )
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

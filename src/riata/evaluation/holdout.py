@@ -15,19 +15,20 @@ from riata.errors import InputError, listing
 from riata.evaluation.held_out import linear_predictors
 from riata.families import Loss
 from riata.inputs import Inputs
+from riata.lazy import lazy
 from riata.progress import Progress
 from riata.results import Curve, Model, Path, Summary, Table
-from riata.results.model import BRIEF_ROWS
+from riata.results.base import Searched
 from riata.results.schema import padded
 from riata.results.table import number
-from riata.results.text import Frozen, spread
+from riata.results.text import checked_rows, spread
 from riata.selection import Fold, Measure, Search, on_folds, shuffled, suited_measures
 
 PARTS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation(Frozen):
+class Validation(Searched):
     path: Path
     """Fitted on the training rows alone, at the chosen mix and blend."""
     curve: Curve
@@ -39,13 +40,15 @@ class Validation(Frozen):
     split: Array
     """The part of each row."""
 
-    @property
+    @lazy
     def model(self) -> Model:
         """The best on the validation rows. A tie goes to the larger λ."""
         return self.path[self.curve.index_min]
 
-    def predict(self, X: object, **options: Any) -> Array:
-        return self.model.predict(X, **options)
+    @property
+    def best(self) -> Model:
+        """`model`, under the name that other searches give it."""
+        return self.model
 
     def zero_columns(self, position: int) -> tuple[str, ...]:
         """The columns that `path[position]` leaves out."""
@@ -61,7 +64,7 @@ class Validation(Frozen):
             "training": self.training[shown],
             "validation": self.curve.mean[shown],
             "sum_abs": sizes.sum(axis=1),
-            "sum_abs_per_std": sizes @ path.schema.feature_scales.repeat(path.schema.family.n_outputs),
+            "sum_abs_per_std": sizes @ path.schema.coefficient_scales,
             "zero": np.array(
                 [
                     ", ".join(names[j] for j in z[:most].tolist()) + f" and {len(z) - most:,} more" * (len(z) > most)
@@ -79,7 +82,7 @@ class Validation(Frozen):
 
     def summary(self, rows: int | None = None) -> Summary:
         """The scores along the grid and on the test rows, then the coefficients. Each shows at most about `rows`."""
-        schema, model = self.path.schema, self.model
+        schema, model, rows = self.schema, self.model, checked_rows(rows)
         sizes = "{:,} for training, {:,} for validation and {:,} for the test".format(
             *((self.split == part).sum() for part in PARTS)
         )
@@ -91,9 +94,6 @@ class Validation(Frozen):
             f"The chosen model, at lambda {model.lam:.4g}:\n{model.coefficient_table(rows)}",
         ]
         return Summary("\n\n".join(parts))
-
-    def __repr__(self) -> str:
-        return str(self.summary(BRIEF_ROWS))
 
 
 def _unused(model: Model) -> Indices:

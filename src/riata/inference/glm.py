@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from riata import checks, plots, tables
 from riata.arrays import Array, Floats, Indices, read_only
-from riata.cluster import by_blocks
 from riata.design import as_design
 from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
 from riata.families import Family, NegativeBinomial
@@ -26,19 +25,20 @@ from riata.inference.significance import Test, critical_value, ratio, two_sided
 from riata.inference.summary import Inspection
 from riata.lazy import lazy
 from riata.results import Model, Report, Table
-from riata.results.schema import Kind, NewRows, Unseen, padded
-from riata.results.text import printable
+from riata.results.base import Reported
+from riata.results.new_rows import NewRows, Unseen
+from riata.results.schema import Kind, padded
+from riata.results.text import checked_rows, printable
 from riata.solve import Iteration
 
 Result = TypeVar("Result")
 Method = Literal["wald", "profile"]
 
 INTERCEPT = "(intercept)"
-_BRIEF_ROWS = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLM(Model):
+class GLM(Reported, Model):
     """A generalised linear model without a penalty.
 
     It refers to its training rows, for residuals, profiles and refits. A saved or pickled copy has none;
@@ -61,6 +61,8 @@ class GLM(Model):
     _estimate: Estimate
     _covariance: Covariance
     _rows: Rows | None
+
+    _brief_rows = 60
 
     # The estimates
 
@@ -300,29 +302,9 @@ class GLM(Model):
 
     def summary(self, rows: int | None = None) -> Report:
         """The fit, its estimates (or the first `rows`) and its diagnoses."""
-        return summary.report(self, None if rows is None else checks.whole_number(rows, "rows", 0))
-
-    def __repr__(self) -> str:
-        return str(self.summary(_BRIEF_ROWS))
-
-    def _repr_html_(self) -> str:
-        return self.summary(_BRIEF_ROWS)._repr_html_()
+        return summary.report(self, checked_rows(rows))
 
     # Prediction
-
-    @by_blocks
-    def predict(
-        self,
-        X: object,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        kind: Kind = "response",
-        unseen: Unseen = "error",
-    ) -> Array:
-        """For each row, the mean ("response"), the linear predictor ("link") or the likelier label ("class")."""
-        rows = self._new_rows(X, offset, exposure, unseen)
-        return rows.padded(self.schema.on_scale(self._linear(rows), kind, self._blur))
 
     def predict_interval(
         self,
@@ -340,29 +322,25 @@ class GLM(Model):
             raise InputError(f'kind must be "response", "link" or "observation", not {kind!r}')
         if kind == "observation" and not family.is_least_squares:
             raise InputError('kind="observation" is for the gaussian family with the identity link')
-        rows = self._new_rows(X, offset, exposure, unseen)
-        eta, variances = self._linear(rows), self._estimate.squared_lengths(rows, self._covariance.root)
-        limits = eta[:, None] + critical * np.sqrt(variances + (self.dispersion if kind == "observation" else 0))[
-            :, None
-        ] * [-1, 1]
+        rows = NewRows.read(self.schema, X, offset, exposure, unseen)
+        eta, noise = self._predictions(rows, "link"), self.dispersion if kind == "observation" else 0
+        errors = np.sqrt(self._estimate.squared_lengths(rows, self._covariance.root) + noise)
+        limits = eta[:, None] + np.outer(critical * errors, [-1, 1])
         if kind != "response":
             return rows.padded(limits)
         limits[np.isnan(self.schema.in_range(eta, self._blur))] = np.nan
         with np.errstate(divide="ignore", over="ignore"):
             return rows.padded(np.sort(family.link_function.mean(limits.clip(*family.linear_range)), axis=1))
 
-    def _new_rows(self, X: object, offset: object, exposure: object, unseen: Unseen) -> NewRows:
-        rows = self.schema.new_rows(X, offset, exposure, unseen)
+    def _predictions(self, rows: NewRows, kind: Kind) -> Array:
+        eta = rows.linear(self.coef, np.asarray(self.intercept))
         if len(self._estimate.nulls) and len(doubtful := self._estimate.inestimable_rows(rows)):
             message = (
                 f"the predictions for {len(doubtful):,} rows (the first is row {doubtful[0]}) are arbitrary: they need "
                 f"the aliased columns {listing(self.schema.aliased)}, which the training rows could not estimate"
             )
-            warnings.warn(message, AliasingWarning, stacklevel=3)
-        return rows
-
-    def _linear(self, rows: NewRows) -> Floats:
-        return rows.linear(np.arange(len(self.coef)), self.coef[:, None], np.array([self.intercept]))[:, 0]
+            warnings.warn(message, AliasingWarning, stacklevel=4)
+        return self.schema.on_scale(eta, kind, self._blur)
 
     # The training rows
 
@@ -405,12 +383,6 @@ class GLM(Model):
             with contextlib.suppress(InputError):
                 getattr(self, name)
         return vars(self) | {"_rows": None}
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
     @lazy
     def _inspection(self) -> Inspection:

@@ -22,7 +22,7 @@ from riata.inference.summary import Inspection
 from riata.inputs import checked_sample
 from riata.lazy import lazy
 from riata.penalties import Form
-from riata.results import Baseline, Model, Schema, Table
+from riata.results import Baseline, Schema, Table
 from riata.solve import (
     Basis,
     Iteration,
@@ -66,9 +66,6 @@ class JointGLM(GLM):
         """A Cox model's sample size is its number of events."""
         size = self.n_observations if self.outputs else self.findings.events
         return math.log(size) * self.rank - 2 * self.log_likelihood
-
-    def predict(self, X: object, **options: Any) -> Any:
-        return Model.predict(self, X, **options)
 
     def predict_interval(self, X: object, level: float = 0.95, **options: Any) -> Floats:
         if self.outputs:

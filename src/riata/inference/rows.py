@@ -20,7 +20,7 @@ from riata.outcomes import Outcomes
 from riata.preparation import run_on
 from riata.progress import Progress
 from riata.results import Schema
-from riata.results.schema import NewRows
+from riata.results.new_rows import NewRows
 from riata.results.text import Frozen
 from riata.sharded import by_row, refuse
 from riata.solve import Basis, Information, Likelihood, Position, Sample

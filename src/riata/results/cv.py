@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from riata import plots
-from riata.arrays import Array, Flags, Floats
+from riata.arrays import Flags, Floats
 from riata.errors import InputError
-from riata.results.model import BRIEF_ROWS, Model
+from riata.lazy import lazy
+from riata.results.base import Searched, Stored
+from riata.results.model import Model
 from riata.results.path import Path
-from riata.results.schema import Kind, Unseen
-from riata.results.storing import Stored
-from riata.results.text import Frozen, Summary, counted, table
+from riata.results.table import Table
+from riata.results.text import Frozen, Summary, counted, spread, table
 
 TIE = 1e-10  # errors this close, as a share, differ only by rounding
 
@@ -87,7 +87,7 @@ def simplest_within(lambdas: Floats, errors: Floats, limit: float) -> int:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CV(Frozen, Stored):
+class CV(Searched, Stored):
     path: Path
     """Fitted on all rows, at the chosen mix."""
     curve: Curve
@@ -102,8 +102,9 @@ class CV(Frozen, Stored):
         return self.curve.l1_ratio
 
     @property
-    def blend(self) -> float:
-        return self.curve.blend
+    def converged(self) -> Flags:
+        """Whether every fit at each λ converged."""
+        return self.curve.converged
 
     @property
     def predictions(self) -> Floats:
@@ -134,11 +135,11 @@ class CV(Frozen, Stored):
         """The largest λ whose error is within one standard error of the least."""
         return float(self.lambdas[self.curve.index_1se])
 
-    @property
+    @lazy
     def best(self) -> Model:
         return self.path[self.curve.index_min]
 
-    @property
+    @lazy
     def one_se(self) -> Model:
         return self.path[self.curve.index_1se]
 
@@ -156,17 +157,16 @@ class CV(Frozen, Stored):
         """Whether the least error is at the smallest λ, so that a smaller one might do better."""
         return bool(0 < self.lambda_min == self.lambdas.min() < self.lambdas.max())
 
-    def predict(
-        self,
-        X: object,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        kind: Kind = "response",
-        unseen: Unseen = "error",
-    ) -> Array:
-        """The predictions of `one_se`."""
-        return self.one_se.predict(X, offset=offset, exposure=exposure, kind=kind, unseen=unseen)
+    @property
+    def _predictor(self) -> Model:
+        return self.one_se
+
+    def table(self, rows: int | None = None) -> Table:
+        """A row for each λ; or for both choices, and `rows` others spread over the grid."""
+        shown = np.union1d(spread(len(self.lambdas), rows), list(self.choices.values()))
+        columns = {"lambda": self.lambdas, "selected": self.path.df, "mean": self.mean, "se": self.se}
+        note = f"The mean is that of the held-out {self.curve.measure}."
+        return Table("model", tuple(map(str, shown)), {name: values[shown] for name, values in columns.items()}, note)
 
     def plot(self, axes: Any = None) -> Any:
         """Draws each mix's held-out error, with both choices of λ, on matplotlib `axes` or new ones; returns them."""
@@ -179,12 +179,9 @@ class CV(Frozen, Stored):
 
     @property
     def cautions(self) -> list[str]:
-        failures, end = (
-            int(np.count_nonzero(~self.curve.converged)),
-            "a smaller lambda, or none, may do as well or better",
-        )
-        notes = [f"The least error is at the end of the grid: {end}."] * self.at_grid_end
-        return notes + [f"NOT CONVERGED at {counted(failures, 'value')} of lambda."] * bool(failures)
+        failures = int(np.count_nonzero(~self.converged))
+        notes = ["The least error is at the end of the grid: a smaller lambda, or none, may do as well or better."]
+        return notes * self.at_grid_end + [f"NOT CONVERGED at {counted(failures, 'value')} of lambda."] * bool(failures)
 
     def summary(self, rows: int | None = None) -> Summary:
         """Both choices of λ, then the coefficients of `one_se`, or the `rows` with the largest effects."""
@@ -204,6 +201,3 @@ class CV(Frozen, Stored):
         parts += self.cautions
         parts.append(f"The one-standard-error model:\n{self.one_se.coefficient_table(rows)}")
         return Summary("\n\n".join(parts))
-
-    def __repr__(self) -> str:
-        return str(self.summary(BRIEF_ROWS))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,25 +11,24 @@ from numpy.typing import ArrayLike
 
 from riata import checks, plots, tables
 from riata.arrays import Array, Floats, Indices
-from riata.cluster import by_blocks
 from riata.errors import InputError, listing
 from riata.lazy import lazy
-from riata.results.schema import Described, Kind, Rows, Schema, Unseen
-from riata.results.storing import Stored
+from riata.results.base import Fitted, Stored
+from riata.results.new_rows import NewRows, Unseen
+from riata.results.schema import Kind, Rows, Schema
 from riata.results.survival import Baseline
 from riata.results.table import Table
-from riata.results.text import Frozen, Summary, printable, table
+from riata.results.text import Summary, checked_rows, printable, table
 
 if TYPE_CHECKING:
     from riata.scrutiny import Certificate, Grouping
 
-BRIEF_ROWS = 20
 _MOST_CURVES = 10
 NO_P_VALUES = "P-values would have to allow for the selection: see riata.debias, sample_split and stability."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Frozen, Described, Stored):
+class Model(Fitted, Stored):
     """The minimiser of the objective at one λ."""
 
     coef: Floats
@@ -72,24 +71,8 @@ class Model(Frozen, Described, Stored):
         """Unpenalised columns that the others span. Their coefficients are 0."""
         return tuple(name for name in self.schema.aliased if not self.coef[self.feature_names.index(name)].any())
 
-    @by_blocks
-    def predict(
-        self,
-        X: object,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        kind: Kind = "response",
-        unseen: Unseen = "error",
-    ) -> Array:
-        """For each row, the mean ("response"), the linear predictor ("link") or the likeliest label ("class").
-
-        Several classes or responses have a column each. A Cox model's "response" is the hazard over the baseline's.
-        A table's columns are matched by name. A level that the fit never saw is an error, unless `unseen="average"`.
-        """
-        used = used if 4 * len(used := self.used) < len(self.coef) else np.arange(len(self.coef))
-        rows = self.schema.new_rows(X, offset, exposure, unseen)
-        return self.schema.predict(rows, used, self.coef[used], np.asarray(self.intercept), kind)
+    def _predictions(self, rows: NewRows, kind: Kind) -> Array:
+        return self.schema.on_scale(rows.linear(self.coef, np.asarray(self.intercept)), kind)
 
     def survival(
         self,
@@ -104,14 +87,13 @@ class Model(Frozen, Described, Stored):
 
         `times` are `event_times` by default. A table needs no `strata` if it has the column that the fit used.
         """
-        baseline, used, X = self.baseline, self.used, tables.opened(X)
+        baseline, X = self.baseline, tables.opened(X)
         moments = baseline.event_times if times is None else checks.vector(np.atleast_1d(times), "times")
         if isinstance(strata, str) and not (tables.is_table(X) and strata in tables.source_of(X)):  # one label for all
-            rows = self.schema.new_rows(X, offset, None, unseen)._replace(strata=strata)
+            rows = replace(NewRows.read(self.schema, X, offset, None, unseen), strata=strata)
         else:
-            rows = self.schema.new_rows(X, offset, None, unseen, strata=strata)
-        etas = rows.linear(used, self.coef[used, None], np.zeros(1))[:, 0]
-        return rows.padded(baseline.survival(etas, moments, rows.strata))
+            rows = NewRows.read(self.schema, X, offset, None, unseen, strata=strata)
+        return rows.padded(baseline.survival(rows.linear(self.coef, np.zeros(())), moments, rows.strata))
 
     @property
     def event_times(self) -> Floats:
@@ -209,7 +191,7 @@ class Model(Frozen, Described, Stored):
             lines.append(
                 "Coefficients are log odds of {1!r} against {0!r}.".format(*self.classes.tolist())
                 if self.schema.family.link == "logit"
-                else "The event is {1!r}, against {0!r}.".format(*self.classes.tolist())
+                else f"The event is {self.schema.event}."
             )
         if self.schema.family.joins_rows:
             lines.append("Coefficients are log hazard ratios.")
@@ -234,19 +216,18 @@ class Model(Frozen, Described, Stored):
         names = list(map(printable, self.schema.coefficient_names(order)))
         return plots.coefficients(names, effects[order], None, label, axes)
 
+    plot_coefficients = plot
+
     @property
     def _effects(self) -> Floats:
         return (self.coef.T * self.schema.feature_scales).T
 
     def _by_effect(self, count: int | None) -> Indices:
         sizes = np.abs(self._effects[used := self.used])
-        return used[np.argsort(-(sizes.max(axis=1) if sizes.ndim > 1 else sizes), kind="stable")][:count]
+        return used[np.argsort(-(sizes.max(axis=1) if sizes.ndim > 1 else sizes), kind="stable")][: checked_rows(count)]
 
     def _listed(self, order: Indices) -> tuple[tuple[str, ...], Floats]:
         """The names and the values (term × output) of any intercept and these columns."""
         names = ("(intercept)", *(self.feature_names[j] for j in order.tolist()))
         values, first = np.append(self.intercept, self.coef[order]), int(not self.schema.family.has_intercept)
         return names[first:], values.reshape(len(names), -1)[first:]
-
-    def __repr__(self) -> str:
-        return str(self.summary(BRIEF_ROWS))

@@ -13,20 +13,21 @@ from scipy import sparse
 
 from riata import checks, plots
 from riata.arrays import Array, Flags, Floats, Indices, read_only
-from riata.cluster import by_blocks
 from riata.errors import InputError
 from riata.lazy import lazy
+from riata.results.base import Fitted, Stored
 from riata.results.model import Model
-from riata.results.schema import Described, Kind, Rows, Schema, Unseen
-from riata.results.storing import Stored
+from riata.results.new_rows import NewRows
+from riata.results.schema import Kind, Rows, Schema
 from riata.results.survival import Baseline
-from riata.results.text import Frozen, Summary, counted, printable, spread, table
+from riata.results.table import Table
+from riata.results.text import Summary, counted, printable, spread, table
 
 _MOST_LINES = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(Frozen, Described, Stored):
+class Path(Fitted, Stored):
     """Each array has one entry per λ, with the meaning that it has in `Model`. `path[i]` is the i-th model."""
 
     lambdas: Floats
@@ -42,6 +43,8 @@ class Path(Frozen, Described, Stored):
     """Only if the criteria or the baselines need them. A saved or pickled copy has none; see `with_data`."""
     _baselines: Baseline | None = None
     """Those of a Cox path that has no rows."""
+
+    _brief_rows = 12
 
     @property
     def df(self) -> Indices:
@@ -124,12 +127,6 @@ class Path(Frozen, Described, Stored):
             baselines = replace(each[0], log_hazards=np.array([baseline.log_hazards for baseline in each]))
         return vars(self) | {"_rows": None, "_baselines": baselines}
 
-    def __copy__(self) -> Path:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Path:
-        return self
-
     def __len__(self) -> int:
         return len(self.lambdas)
 
@@ -166,19 +163,9 @@ class Path(Frozen, Described, Stored):
             )
         return self[nearest]
 
-    @by_blocks
-    def predict(
-        self,
-        X: object,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        kind: Kind = "response",
-        unseen: Unseen = "error",
-    ) -> Array:
-        """As `Model.predict`, with a last axis for the λ."""
-        rows = self.schema.new_rows(X, offset, exposure, unseen)
-        return self.schema.predict(rows, *self.used_coefs(), self.intercepts.T, kind)
+    def _predictions(self, rows: NewRows, kind: Kind) -> Array:
+        used, coefs = self.used_coefs()
+        return self.schema.on_scale(rows.linear(coefs, self.intercepts.T, used), kind)
 
     def plot(
         self, axes: Any = None, *, against: Literal["lambda", "norm", "deviance"] = "lambda", labelled: int = 10
@@ -190,9 +177,7 @@ class Path(Frozen, Described, Stored):
         if against not in ("lambda", "norm", "deviance"):
             raise InputError(f'against must be "lambda", "norm" or "deviance", not {against!r}')
         order, count = np.argsort(-self.lambdas, kind="stable"), checks.whole_number(labelled, "labelled", 0)
-        effects = (
-            self.coefs[order] @ sparse.diags_array(self.schema.feature_scales.repeat(self.schema.family.n_outputs))
-        ).tocsc()
+        effects = (self.coefs[order] @ sparse.diags_array(self.schema.coefficient_scales)).tocsc()
         sizes = abs(effects).sum(axis=0)
         drawn = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_LINES)]
         x, x_name = {
@@ -202,6 +187,12 @@ class Path(Frozen, Described, Stored):
         }[against]
         names = list(map(printable, self.schema.coefficient_names(drawn[:count])))
         return plots.path(x, x_name, effects[:, drawn].toarray().T, names, axes)
+
+    def table(self, rows: int | None = None) -> Table:
+        """A row for each model, or for `rows` of them spread over the grid."""
+        shown = spread(len(self), rows)
+        columns = {"lambda": self.lambdas, "selected": self.df, "deviance_explained": self.deviance_ratio}
+        return Table("model", tuple(map(str, shown)), {name: values[shown] for name, values in columns.items()})
 
     def summary(self, rows: int | None = None) -> Summary:
         """A line for each model, or for `rows` of them spread over the grid."""
@@ -215,6 +206,3 @@ class Path(Frozen, Described, Stored):
             + f"{counted(len(self), 'model')}, {status} (largest kkt {self.kkt.max():.0e})\n\n"
             + table(("model", "lambda", "selected", "deviance explained"), cells)
         )
-
-    def __repr__(self) -> str:
-        return str(self.summary(12))

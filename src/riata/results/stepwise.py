@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from riata import plots
-from riata.arrays import Array, Floats
-from riata.results.model import BRIEF_ROWS, Model
+from riata.arrays import Floats
+from riata.lazy import lazy
+from riata.results.base import Searched
+from riata.results.model import Model
 from riata.results.path import Path
 from riata.results.table import Table
-from riata.results.text import Frozen, Summary, counted
+from riata.results.text import Summary, checked_rows, counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stepwise(Frozen):
+class Stepwise(Searched):
     """`result[k]` is the model after k steps. `values` and `se` have an entry for each, from 0 steps on."""
 
     _path: Path
@@ -29,7 +31,7 @@ class Stepwise(Frozen):
     """Those of `best`."""
     _n_steps_1se: int
 
-    @property
+    @lazy
     def best(self) -> Model:
         return self[self.n_steps]
 
@@ -51,10 +53,6 @@ class Stepwise(Frozen):
     def __getitem__(self, steps: int) -> Model:
         return self._path[steps]
 
-    def predict(self, X: object, **options: Any) -> Array:
-        """The predictions of `best`."""
-        return self.best.predict(X, **options)
-
     def table(self, rows: int | None = None) -> Table:
         """The steps, or the first `rows` of them."""
         columns = {
@@ -63,9 +61,8 @@ class Stepwise(Frozen):
             "value": self.values,
         }
         columns |= {} if np.isnan(self.se).all() else {"se": self.se}
-        return Table("step", tuple(map(str, range(len(self)))), columns, f"The value is the {self.criterion}.").head(
-            rows
-        )
+        steps = Table("step", tuple(map(str, range(len(self)))), columns, f"The value is the {self.criterion}.")
+        return steps.head(rows)
 
     def plot(self, axes: Any = None) -> Any:
         """Draws the criterion against the number of steps, on matplotlib `axes` or new ones; returns them."""
@@ -73,9 +70,6 @@ class Stepwise(Frozen):
 
     def summary(self, rows: int | None = None) -> Summary:
         """The steps, then the coefficients of `best`. Each shows at most about `rows`."""
-        schema, shown = self._path.schema, None if rows is None else min(self.n_steps + 4, rows)
+        schema, shown = self.schema, (rows := checked_rows(rows)) and min(self.n_steps + 4, rows)
         chosen = f"The best model, after {counted(self.n_steps, 'step')}:\n{self.best.coefficient_table(rows)}"
         return Summary("\n\n".join(["\n".join([schema.title(1), *schema.on_rows]), repr(self.table(shown)), chosen]))
-
-    def __repr__(self) -> str:
-        return str(self.summary(BRIEF_ROWS))

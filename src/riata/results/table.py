@@ -14,7 +14,7 @@ import numpy as np
 
 from riata.arrays import Array, read_only
 from riata.errors import InputError, listing
-from riata.results.text import Summary, printable, table
+from riata.results.text import Summary, checked_rows, printable, table
 
 _LINE_WIDTH = 100
 _NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'  # or a notebook would read a name's dollar signs as TeX
@@ -58,7 +58,7 @@ class Table:
 
     def head(self, rows: int | None) -> Table:
         """The first `rows`, or all for None."""
-        if rows is None or rows >= len(self):
+        if (rows := checked_rows(rows)) is None or rows >= len(self):
             return self
         columns = {name: values[:rows] for name, values in self._columns.items()}
         return Table(

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from riata import checks
 from riata.arrays import Indices
 
 
@@ -22,7 +23,7 @@ class Summary(str):
 
 
 class Frozen:
-    """Makes a result's arrays read-only, also after unpickling."""
+    """Makes a result's arrays read-only, also after unpickling. A copy is the result itself."""
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -35,6 +36,12 @@ class Frozen:
         vars(self).update(state)
         self.__post_init__()
 
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -45,9 +52,14 @@ def as_label(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def checked_rows(rows: int | None) -> int | None:
+    """How many rows of a table to show, or None for all."""
+    return None if rows is None else checks.whole_number(rows, "rows", 0)
+
+
 def spread(count: int, rows: int | None) -> Indices:
     """About `rows` places of `count`, evenly apart; or all for None."""
-    return np.unique(np.linspace(0, count - 1, min(rows or count, count)).round().astype(int))
+    return np.unique(np.linspace(0, count - 1, len(range(count)[: checked_rows(rows)])).round().astype(int))
 
 
 def printable(name: str) -> str:

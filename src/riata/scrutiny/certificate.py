@@ -19,7 +19,8 @@ from riata.errors import InputError, SeparationError
 from riata.estimator import correction
 from riata.families import Loss
 from riata.results import Model, Table
-from riata.results.text import Frozen, printable
+from riata.results.base import Shown
+from riata.results.text import checked_rows, printable
 from riata.solve import Batch, Problem, Subproblem, factorise, find_rank, solve_one
 from riata.solve.information import Basis
 
@@ -28,7 +29,7 @@ _REACH = 10.0  # times the size of the largest coefficient
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate(Frozen):
+class Certificate(Shown):
     kkt: float
     """The largest of the `residuals`, and of the intercept's."""
     gap: float
@@ -40,7 +41,7 @@ class Certificate(Frozen):
 
     def table(self, rows: int | None = None) -> Table:
         """The columns with the largest residuals first."""
-        order = np.argsort(-self.residuals, kind="stable")[:rows]
+        order = np.argsort(-self.residuals, kind="stable")[: checked_rows(rows)]
         return Table("column", [self.feature_names[j] for j in order.tolist()], {"residual": self.residuals[order]})
 
     def __repr__(self) -> str:

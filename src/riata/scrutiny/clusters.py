@@ -13,17 +13,17 @@ from riata import training
 from riata.arrays import Floats, Indices, spans
 from riata.pairings import require_pairing
 from riata.results import Model, Table
+from riata.results.base import Reported
 from riata.results.table import Report
 from riata.results.text import counted
 from riata.solve import Problem, Sample
 
 _ENTRIES_AT_ONCE = 1 << 21
 _MOST_PAIRED = 20  # members of one cluster
-_BRIEF_ROWS = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Grouping:
+class Grouping(Reported):
     clusters: tuple[tuple[str, ...], ...]
     """The members of each, with the largest effect first."""
     arbitrary: tuple[int, ...]
@@ -33,6 +33,8 @@ class Grouping:
     pairs: Table
     """The selected members in pairs, among the 20 largest of a cluster, with any guaranteed `bound`."""
     threshold: float
+
+    _brief_rows = 40
 
     def summary(self, rows: int | None = None) -> Report:
         """The members, or the first `rows` of them."""
@@ -44,12 +46,6 @@ class Grouping:
         if count := int(np.isfinite(self.pairs["bound"]).sum()):
             findings.append(f"The ridge part bounds the difference within {counted(count, 'pair')}; see `pairs`.")
         return Report.of(title, [], self.table.head(rows), self.table, findings)
-
-    def __repr__(self) -> str:
-        return str(self.summary(_BRIEF_ROWS))
-
-    def _repr_html_(self) -> str:
-        return self.summary(_BRIEF_ROWS)._repr_html_()
 
 
 def grouping(model: Model, X: object, given: Mapping[str, Any], threshold: float) -> Grouping:

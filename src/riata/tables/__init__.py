@@ -3,7 +3,7 @@
 from riata.tables.binding import Bound, Reading, bind, require_aligned
 from riata.tables.encoding import Encoding, Term
 from riata.tables.frame import Frame, Labels
-from riata.tables.layout import Layout
+from riata.tables.layout import Layout, require_complete
 from riata.tables.missing import POLICIES
 from riata.tables.parquet import opened
 from riata.tables.source import Source, is_table, source_of, table_of
@@ -22,6 +22,7 @@ __all__ = [
     "is_table",
     "opened",
     "require_aligned",
+    "require_complete",
     "source_of",
     "table_of",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Flags, Indices
 from riata.errors import InputError
+from riata.lazy import lazy
 from riata.names import are_names
 from riata.tables import missing
 from riata.tables.encoding import Encoding
@@ -21,6 +22,7 @@ from riata.tables.source import Source, as_numbers
 from riata.workers import Workers
 
 _LABEL_ROLES = ("strata", "clusters", "folds", "fold_groups", "time", "split")
+_CURE = 'fill them in, or fit with missing="impute"'
 
 
 class Complete(NamedTuple):
@@ -47,7 +49,7 @@ class Layout:
     missing: str = "error"
     fills: Fills | None = None
 
-    def read(self, source: Source, given: Mapping[str, Any]) -> Complete:
+    def read(self, source: Source, given: Mapping[str, Any], *, trusts_numbers: bool = False) -> Complete:
         """An option that is `given` as None comes from the column that the fit used. So does y, if it is among them."""
         roles = (self.roles or {}).items()
         given = {**given, **{role: name for role, name in roles if given.get(role, "") is None and name in source}}
@@ -60,13 +62,25 @@ class Layout:
                 for name in variables
             }
         )
-        cure = 'fill them in, or fit with missing="impute"'
-        found = complete_rows(frame, variables, responses, given, self.missing, cure)
+        found = complete_rows(frame, variables, responses, given, self.missing, _CURE, trusts_numbers=trusts_numbers)
         return found._replace(frame=self.fills.applied(found.frame)) if self.fills else found
 
     @property
     def takes_arrays(self) -> bool:
         return self.formula is None and self.encoding.is_plain
+
+    @lazy
+    def in_bulk(self) -> Layout:
+        """One that gives the same matrix. If each term is a bare column of numbers, they are read without a copy."""
+        encoding = self.encoding
+        if self.fills or not (encoding.is_plain and list(encoding.column_names()) == encoding.variables):
+            return self
+        return replace(self, encoding=Encoding((), (), tuple(encoding.variables)))
+
+
+def require_complete(frame: Frame) -> None:
+    """For new rows whose numbers were trusted."""
+    missing.require_none(missing.gaps_in(frame), _CURE)
 
 
 def named_responses(y: Any) -> tuple[Expression, ...]:

@@ -17,6 +17,8 @@ from riata.lazy import lazy
 from riata.tables.frame import MANY_ROWS, Column, Frame, Labels, threads_for
 from riata.workers import Workers
 
+_FEW_ROWS = 2000  # Python codes so many labels before the table's own library has planned its query
+
 
 def is_table(value: object) -> bool:
     kind = type(value)
@@ -89,13 +91,9 @@ class Source:
 
     @lazy
     def _dtypes(self) -> list[Any]:
-        return (
-            self._table.dtypes.tolist()
-            if self._is_pandas
-            else self._table.to_native().dtypes
-            if self._is_polars
-            else self._table.schema.dtypes()
-        )
+        if self._is_pandas:
+            return self._table.dtypes.tolist()
+        return self._table.to_native().dtypes if self._is_polars else self._table.schema.dtypes()
 
     @property
     def _is_polars(self) -> bool:
@@ -104,62 +102,49 @@ class Source:
 
     @lazy
     def not_numeric(self) -> set[str]:
-        kinds = set(self._dtypes)
+        # Polars is slow to hash a dtype, and its class says enough.
+        dtypes: list[Any] = list(map(type, self._dtypes)) if self._is_polars else self._dtypes
         if self._is_pandas:
-            others = {dtype for dtype in kinds if dtype.kind not in "biuf" or dtype.name == "category"}
+            others = {dtype for dtype in set(dtypes) if dtype.kind not in "biuf" or dtype.name == "category"}
         else:
-            others = {dtype for dtype in kinds if not (dtype.is_numeric() or str(dtype) == "Boolean")}
-        return (
-            {name for name, dtype in zip(self.names, self._dtypes, strict=True) if dtype in others} if others else set()
-        )
+            others = {dtype for dtype in set(dtypes) if not (dtype.is_numeric() or str(dtype) == "Boolean")}
+        return {name for name, dtype in zip(self.names, dtypes, strict=True) if dtype in others} if others else set()
 
     def read(
         self, wanted: Sequence[str], number_names: Sequence[str], labelled: Collection[str], workers: Workers
     ) -> Frame:
         """Those that are `labelled` may hold anything that has a spelling, such as dates."""
-        self.places([*wanted, *number_names])
+        places = self.places([*wanted, *number_names])[len(wanted) :]
         in_bulk = len(number_names) > 8 and self.n_rows < MANY_ROWS and self.not_numeric.isdisjoint(number_names)
         singly = [*wanted, *(() if in_bulk else number_names)]
         read, series = _from_pandas if self._is_pandas else _from_narwhals, [self._series(name) for name in singly]
         found = workers.map(
             lambda j: read(series[j], singly[j], singly[j] in labelled), range(len(singly)), threads_for(self.n_rows)
         )
-        block = (
-            self._block(number_names) if in_bulk else list(map(as_numbers, found[len(wanted) :], singly[len(wanted) :]))
-        )
+        block = self._block(places) if in_bulk else list(map(as_numbers, found[len(wanted) :], singly[len(wanted) :]))
         return Frame(dict(zip(wanted, found, strict=False)), self.n_rows, number_names, block)
 
     def _series(self, name: str) -> Any:
         place = self._places[name]
-        return (
-            self._table[self._keys[place]]
-            if not self._is_pandas or self._table.columns.nlevels == 1
-            else self._table.iloc[:, place]
-        )
+        if not self._is_pandas:
+            return self._table.get_column(self._keys[place])
+        return self._table[self._keys[place]] if self._table.columns.nlevels == 1 else self._table.iloc[:, place]
 
-    def _block(self, names: Sequence[str]) -> Array:
-        places = self.places(names)
-        chosen = (
-            slice(places[0], places[-1] + 1) if places == list(range(places[0], places[-1] + 1)) else np.array(places)
-        )
+    def _block(self, places: list[int]) -> Array:
+        """A row for each of these numeric columns."""
+        is_run = places == list(range(places[0], places[-1] + 1))
+        chosen = slice(places[0], places[-1] + 1) if is_run else np.array(places)
         # Choosing among thousands of a table's columns takes longer than converting a few too many.
         is_whole = not self.not_numeric and len(places) > 0.9 * len(self.names)
         if self._is_pandas:
-            first, *others = set(self._dtypes if is_whole else map(self._dtypes.__getitem__, places))
-            part, is_uniform = (
-                self._table if is_whole else self._table.iloc[:, chosen],
-                isinstance(first, np.dtype) and not others,
-            )
-            has_own_gaps = not all(isinstance(dtype, np.dtype) for dtype in (first, *others))
-            block = part.to_numpy(None if is_uniform else float, **({"na_value": np.nan} if has_own_gaps else {}))
+            dtypes = set(self._dtypes if is_whole else map(self._dtypes.__getitem__, places))
+            gaps = {} if all(isinstance(dtype, np.dtype) for dtype in dtypes) else {"na_value": np.nan}
+            part = self._table if is_whole else self._table.iloc[:, chosen]
+            block = part.to_numpy(float if gaps or len(dtypes) > 1 else None, **gaps)
+        elif is_whole or self._is_polars:
+            block = (self._table if is_whole else self._table[:, places]).to_numpy()
         else:
-            block = (
-                self._table
-                if is_whole
-                else self._table[:, places]
-                if self._is_polars
-                else self._table.select(list(names))
-            ).to_numpy()
+            block = self._table.select([self._keys[j] for j in places]).to_numpy()
         block = block[:, chosen] if is_whole else block
         return (block.astype(float) if block.dtype.kind == "O" else block).T
 
@@ -235,7 +220,12 @@ def _from_narwhals(series: Any, name: str, is_labelled: bool) -> Column:
         raise _unusable(name, dtype)
     # Some versions of Polars call a Categorical ordered, by whichever label came first.
     is_arbitrary = series.implementation.is_polars() and dtype == narwhals.Categorical
-    is_ordered, text = narwhals.is_ordered_categorical(series) and not is_arbitrary, series.cast(narwhals.String)
+    is_ordered = narwhals.is_ordered_categorical(series) and not is_arbitrary
+    if len(series) < _FEW_ROWS and not is_ordered and (dtype == narwhals.String or is_arbitrary):
+        places = {None: -1}
+        codes = np.array([places.setdefault(label, len(places) - 1) for label in series.to_list()])
+        return Labels.in_order(codes, list(places)[1:], is_sorted=False)
+    text = series.cast(narwhals.String)
     levels = (series.cat.get_categories().cast(narwhals.String) if is_ordered else text.drop_nulls().unique()).to_list()
-    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=narwhals.Int32)
-    return Labels.in_order(codes.fill_null(-1).to_numpy(), levels, is_sorted=is_ordered)
+    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=narwhals.Int32).fill_null(-1).to_numpy()
+    return Labels.in_order(codes, levels, is_sorted=is_ordered)

@@ -46,11 +46,11 @@ def plot_paths(
     if axes is not None and np.size(axes) != len(mixes):
         raise InputError(f"axes must have one for each mix ({len(mixes)}), not {np.size(axes)}")
     paths = [fit_path(X, y, l1_ratio=mix, **options) for mix in mixes]
-    scales = paths[0].schema.feature_scales
+    scales = paths[0].schema.coefficient_scales
     sizes = np.sum([abs(path.coefs).sum(axis=0) for path in paths], axis=0) * scales
     drawn = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_LINES)]
     panels = [
         (path.schema.recipe.form.name(path.l1_ratio), path.lambdas, (path.coefs[:, drawn].toarray() * scales[drawn]).T)
         for path in paths
     ]
-    return plots.theory.paths(panels, [printable(paths[0].feature_names[j]) for j in drawn[:count].tolist()], axes)
+    return plots.theory.paths(panels, list(map(printable, paths[0].schema.coefficient_names(drawn[:count]))), axes)

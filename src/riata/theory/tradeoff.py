@@ -14,7 +14,8 @@ from riata.arrays import Floats
 from riata.errors import InputError
 from riata.penalties import Form
 from riata.results import Summary, Table
-from riata.results.text import Frozen
+from riata.results.base import Shown
+from riata.results.text import spread
 from riata.theory.data import Data
 from riata.theory.ridge import principal_parts
 from riata.verbs import fit_path
@@ -31,7 +32,7 @@ _GRID_REACH = 100  # how far a ridge grid extends past the λ at which something
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BiasVariance(Frozen):
+class BiasVariance(Shown):
     """Each array has one entry per λ."""
 
     lambdas: Floats
@@ -44,6 +45,8 @@ class BiasVariance(Frozen):
     draws: int | None
     """The number of simulated responses, or None for the closed form."""
 
+    _brief_rows = 8
+
     @property
     def error(self) -> Floats:
         return self.bias_squared + self.variance
@@ -55,9 +58,7 @@ class BiasVariance(Frozen):
 
     def table(self, rows: int | None = None) -> Table:
         """A row for each λ, or for about `rows` of them spread over the grid, with the best among them."""
-        count = len(self.lambdas)
-        spread = np.linspace(0, count - 1, count if rows is None else min(checks.whole_number(rows, "rows", 1), count))
-        shown = np.union1d(spread.round().astype(int), [self.error.argmin()])
+        shown = np.union1d(spread(len(self.lambdas), rows), [self.error.argmin()])
         columns = {"bias_squared": self.bias_squared, "variance": self.variance, "error": self.error}
         columns |= {"std_error": self.se} if self.draws else {}
         labels = [f"{lam:.4g}" for lam in self.lambdas[shown]]
@@ -77,9 +78,6 @@ class BiasVariance(Frozen):
         """Draws the error and its two parts on matplotlib `axes` or new ones, and returns them."""
         parts = self.lambdas, self.bias_squared, self.variance
         return plots.theory.bias_variance(*parts, Form().name(self.l1_ratio), _ERROR_NAMES[self.target], axes)
-
-    def __repr__(self) -> str:
-        return str(self.summary(8))
 
 
 class _Truth(NamedTuple):
