@@ -241,6 +241,24 @@ def test_folder_names_become_columns(policies, tmp_path):
     np.testing.assert_allclose(ours.estimates, host.estimates)
 
 
+def test_a_padded_folder_name_stays_a_label(policies, tmp_path):
+    keys, years = np.resize(["007", "07", "12"], len(policies)), np.resize([2023, 2024], len(policies))
+    table = policies.assign(key=keys, year=years)
+    table.to_parquet(tmp_path / "by=01", partition_cols=["key", "year"], index=False)
+    ours, host = (riata.fit_glm(X, formula="claims ~ key + year") for X in (tmp_path / "by=01", table))
+    assert ours.terms == host.terms == ("(intercept)", "key[T.07]", "key[T.12]", "year")
+    np.testing.assert_allclose(ours.estimates, host.estimates)
+
+
+@pytest.mark.parametrize("kinds", [("category", "str"), ("str", "category")])
+def test_files_may_store_a_factor_differently(policies, tmp_path, kinds):
+    table = policies[["claims", "area", "x0"]].astype({"area": str})
+    for k, kind in enumerate(kinds):
+        table[k::2].astype({"area": kind}).to_parquet(tmp_path / f"{k}.parquet", index=False)
+    np.testing.assert_allclose(riata.fit_glm(tmp_path, "claims").estimates, riata.fit_glm(table, "claims").estimates)
+    assert main(["glm", str(tmp_path), "--target", "claims"]) == 0
+
+
 def test_the_command_reads_folders_and_arrays_within_a_budget(policies, saved, tmp_path, capsys, passes):
     def run(*words):
         assert main([*map(str, words), "--json"]) == 0

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from riata.tables.source import Source, as_numbers, index_columns
 from riata.workers import Workers
 
 SUFFIXES = (".parquet", ".pq")
+_PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,8}|__HIVE_DEFAULT_PARTITION__")  # the last is a gap
 _COPIES = 6  # of a column, in Arrow's buffers and on the way out of them
 
 
@@ -41,21 +44,49 @@ def reading(path: Path) -> Iterator[None]:
 
 def dataset_of(path: Path) -> Any:
     """A folder's files follow each other by name, with part-9 before part-10. A name like year=2024 is a column."""
-    import pyarrow
     from pyarrow import dataset
 
     if not path.exists():
         raise InputError(f"{path} is not a file")
     with reading(path):
-        found = dataset.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+        found = dataset.dataset(path, format="parquet", partitioning=_folder_columns(path) if path.is_dir() else None)
         parts = sorted(found.get_fragments(), key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), part.path))
         if not parts:
             raise InputError(f"{path} has no Parquet files")
         schemas = [found.schema, *(part.physical_schema for part in parts[1:])]
-        schema = pyarrow.unify_schemas(schemas, promote_options="permissive") if parts[1:] else found.schema
+        schema = _unified(schemas) if parts[1:] else found.schema
         if indexes := sorted({name for each in schemas for name in index_columns(each)}):  # not only the first file's
             schema = schema.with_metadata({"pandas": json.dumps({"index_columns": indexes})})
         return dataset.FileSystemDataset(parts, schema, found.format, found.filesystem)
+
+
+def _folder_columns(path: Path) -> Any:
+    """Arrow would read key=007 as the number 7, so a key with such a value is declared to be text."""
+    import pyarrow
+    from pyarrow import dataset
+
+    files = dataset.dataset(path, pyarrow.schema([]), "parquet").files
+    folders = (name for file in files for name in Path(os.path.relpath(file, path)).parent.parts)
+    pairs = [name.split("=", 1) for name in dict.fromkeys(folders) if "=" in name]
+    if not any(re.fullmatch(r"0\d+", value) for _, value in pairs):
+        return "hive"
+    texts = {key for key, value in pairs if not _PLAIN_NUMBER.fullmatch(value)}
+    types = {unquote(key): "string" if key in texts else "int32" for key, _ in pairs}
+    return dataset.partitioning(pyarrow.schema(types), flavor="hive")
+
+
+def _unified(schemas: list[Any]) -> Any:
+    """A column is categories only if every file that has values for it says so."""
+    import pyarrow
+    from pyarrow.types import is_dictionary, is_null
+
+    plain = {field.name for each in schemas for field in each if not (is_dictionary(field.type) or is_null(field.type))}
+
+    def decoded(field: Any) -> Any:
+        return field.with_type(field.type.value_type) if is_dictionary(field.type) and field.name in plain else field
+
+    schemas = [pyarrow.schema(map(decoded, each), each.metadata) for each in schemas]
+    return pyarrow.unify_schemas(schemas, promote_options="permissive")
 
 
 class ParquetSource(Source):
@@ -122,13 +153,9 @@ class ParquetSource(Source):
             return np.dtype(float)
         key = self._stored[place]
         dtype = np.dtype(self._dataset.schema.field(key).type.to_pandas_dtype())
-        return (
-            np.dtype(float)
-            if dtype.kind == "O"
-            else dtype
-            if key in self._complete
-            else np.result_type(dtype, np.float32)
-        )
+        if dtype.kind == "O":
+            return np.dtype(float)
+        return dtype if key in self._complete else np.result_type(dtype, np.float32)
 
     @lazy
     def _complete(self) -> set[str]:
