@@ -131,31 +131,31 @@ class DeviceDesign(Design):
     ) -> Columns:
         width, n_rows = 1 + len(index), self.n_rows if rows is None else len(rows)
         shift, factor = self.beside(centre), self.beside(np.ones(len(index)) if scale is None else 1 / scale)
-        is_all, resident = is_everything(index, self.n_columns), None
-        if is_all and rows is None and scale is not None:
-            with self._lock:
-                resident = self._resident
-            if resident and (np.abs(centre - resident[1]) <= SAFE_SHIFT * scale).all():
-                shift = self.beside(centre - resident[1])
-            else:
-                resident = None
 
-        def read(part: slice, run: slice = slice(None)) -> DeviceBlock:
-            if resident:
-                return DeviceBlock(resident[0][part, run], shift[run], factor[run])
+        def gather(part: slice, run: slice = slice(None)) -> DeviceBlock:
             values = self._doubles(part if rows is None else rows[part], index[run], shift[run])
             return DeviceBlock(values, self._xp.zeros_like(shift[run]), factor[run])
 
-        if width > 2 * n_rows and width * n_rows > self._part_entries:
+        is_all, is_large = rows is None and is_everything(index, self.n_columns), width * n_rows > self._part_entries
+        whole = self._in_place(centre, scale, factor) if is_all and scale is not None else None
+        if whole is None and not (once or is_large):
+            whole = gather(slice(0, n_rows))
+        read = gather if whole is None else whole.part
+        if is_large and width > 2 * n_rows:
             runs = spans(len(index), self._part_entries // n_rows)
             split = partial(SplitBlock, runs, workers=self._in_turn)
             return Columns(index, n_rows, self._in_turn, lambda part: split(partial(read, part)), n_rows)
-        if not (once or resident or width * n_rows > self._part_entries):
-            kept = read(slice(0, n_rows))
-            resident, shift = (kept.values, centre), kept.shift
         # Even one column has a linear predictor for each λ of a batch, and the loss makes several copies of that.
-        block_rows = max(self._part_entries // max(_ROW_ENTRIES, 0 if resident else width), 1)
+        block_rows = max(self._part_entries // max(_ROW_ENTRIES, width if whole is None else 0), 1)
         return DeviceColumns(index, n_rows, self._in_turn, read, block_rows, entries=self._part_entries)
+
+    def _in_place(self, centre: Floats, scale: Floats, factor: Any) -> DeviceBlock | None:
+        """All columns from the resident X, if there is one and its shift is near enough to `centre`."""
+        with self._lock:
+            resident = self._resident
+        if resident is None or not (np.abs(rest := centre - resident[1]) <= SAFE_SHIFT * scale).all():
+            return None
+        return DeviceBlock(resident[0], self.beside(rest), factor)
 
     @lazy
     def _rough_lengths(self) -> Floats | None:

@@ -37,6 +37,9 @@ class DeviceBlock(Block):
     shift: Any
     factor: Any
 
+    def part(self, rows: slice, run: slice = slice(None)) -> DeviceBlock:
+        return DeviceBlock(self.values[rows, run], self.shift[run], self.factor[run])
+
     def times(self, points: Any) -> Any:
         given = beside(points, self.values)
         coefs = given[:, 1:] * self.factor

@@ -21,26 +21,32 @@ _SPARSE_SIZE = 1 << 18
 def assemble(numbers: Array | Sequence[Array], entries: list[Entry], shape: tuple[int, int], workers: Workers) -> Any:
     """`numbers` are the first columns, and are not copied if that can be helped. `entries` place the others."""
     (n_rows, width), count = shape, len(numbers)
-    sources = [*numbers[:1], *(entry.value for entry in entries)]
-    room = mapped.budget_for(8 * n_rows * (count + len(entries)), workers.memory)
-    is_on_disk = 24 * n_rows * (count + len(entries)) > room and any(map(mapped.is_mapped, sources))
-    if width > _SPARSE_WIDTH * (count + len(entries)) and width * n_rows > _SPARSE_SIZE and not is_on_disk:
-        return _sparse([*map(Entry, range(count), numbers), *entries], shape, workers)
     if isinstance(numbers, np.ndarray) and not entries:
         return numbers.T
-    if is_on_disk and not entries and (matrix := ColumnList(tuple(numbers)).as_one()) is not None:
+    size, sources = 8 * n_rows * (count + len(entries)), [*numbers[:1], *(entry.value for entry in entries)]
+    if 3 * size > mapped.budget_for(size, workers.memory) and any(map(mapped.is_mapped, sources)):
+        return _on_disk(numbers, entries, shape, workers)
+    if width > _SPARSE_WIDTH * (count + len(entries)) and width * n_rows > _SPARSE_SIZE:
+        return _sparse([*map(Entry, range(count), numbers), *entries], shape, workers)
+    if count and n_rows >= MANY_ROWS:
+        return ColumnList((*numbers, *_filled(np.zeros((width - count, n_rows)), entries, count, workers)))
+    transposed = np.zeros((width, n_rows))
+    if count:
+        transposed[:count] = numbers
+    return _filled(transposed, entries, 0, workers).T
+
+
+def _on_disk(numbers: Array | Sequence[Array], entries: list[Entry], shape: tuple[int, int], workers: Workers) -> Any:
+    if not entries and (matrix := ColumnList(tuple(numbers)).as_one()) is not None:
         return matrix
-    first = count if n_rows >= MANY_ROWS and not is_on_disk else 0
-    if is_on_disk:
-        transposed = mapped.zeros_on_disk(
-            (width, n_rows), mapped.holding([each.dtype for each in (*numbers, *sources)])
-        )
-        for target, column in zip(transposed, numbers, strict=False):
-            target[:] = column
-    else:
-        transposed = np.zeros((width - first, n_rows))
-        if count > first:
-            transposed[:count] = numbers
+    entries = [*map(Entry, range(len(numbers)), numbers), *entries]
+    transposed = mapped.zeros_on_disk(shape[::-1], mapped.holding([entry.value.dtype for entry in entries]))
+    return _filled(transposed, entries, 0, workers).T
+
+
+def _filled(transposed: Array, entries: list[Entry], first: int, workers: Workers) -> Array:
+    """`transposed` has a row for each column from the `first`."""
+    n_rows = transposed.shape[1]
 
     def fill(entry: Entry) -> None:
         if isinstance(entry.place, int):
@@ -49,7 +55,7 @@ def assemble(numbers: Array | Sequence[Array], entries: list[Entry], shape: tupl
             transposed.ravel()[(entry.place - first) * np.intp(n_rows) + np.arange(n_rows)] = entry.value
 
     workers.map(fill, entries, threads_for(n_rows))
-    return ColumnList((*numbers, *transposed)) if first else transposed.T
+    return transposed
 
 
 def _sparse(entries: list[Entry], shape: tuple[int, int], workers: Workers) -> Any:
