@@ -276,3 +276,15 @@ def test_bad_values_and_other_requests_are_named(in_process, policies):
     ):
         with pytest.raises(riata.InputError, match=message):
             call()
+
+
+def test_proportions_with_their_trials_are_counts(client):
+    X, rng = data(900, 4)[0], np.random.default_rng(0)
+    trials = rng.integers(1, 9, len(X))
+    successes = rng.binomial(trials, 0.3)
+    there = riata.fit_glm(uneven(X), uneven(successes / trials, 0.5), weights=trials, family="binomial")
+    here = riata.fit_glm(X, np.column_stack([successes, trials - successes]), family="binomial")
+    np.testing.assert_allclose(there.conf_int(), here.conf_int(), atol=1e-8)
+    np.testing.assert_allclose(there.aic, here.aic)
+    with pytest.raises(riata.InputError, match="Give proportions"):
+        riata.fit_glm(uneven(X), successes / trials, weights=trials + (np.arange(900) == 899) / 2, family="binomial")

@@ -435,3 +435,16 @@ def test_the_command_writes_the_librarys_result(tmp_path, capsys, method):
 def test_the_command_refuses_another_methods_option(capsys):
     assert main(["infer", "examples/diabetes.csv", "--target", "y", "--splits", "3"]) == 2
     assert "--splits does not go with --method debias" in capsys.readouterr().err
+
+
+def test_proportions_with_their_trials_are_counts():
+    rng = np.random.default_rng(0)
+    X, trials = rng.standard_normal((80, 6)), rng.integers(1, 9, 80)
+    successes = rng.binomial(trials, 1 / (1 + np.exp(-X[:, 0])))
+    shares, counts = {"y": successes / trials, "weights": trials}, np.column_stack([successes, trials - successes])
+    for verb, name in (riata.debias, "std_errors"), (riata.sample_split, "p_values"), (riata.fit_cv, "mean"):
+        found, expected = verb(X, **shares, family="binomial"), verb(X, counts, family="binomial")
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+    assert found.best.certify(X, **shares).gap < 1e-6
+    two_labels = np.where(X[:, 0] > 0, 0.25, 0.75)
+    assert riata.fit(X, two_labels, weights=np.full(80, 4), family="binomial", lam=1).classes.tolist() == [0.25, 0.75]

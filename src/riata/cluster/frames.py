@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from riata import checks, tables
+from riata.cluster.pieces import runs_of
 from riata.cluster.shards import Blocks, Shard, counting_from
 from riata.errors import InputError, counting_rows
 from riata.sharded import refuse
@@ -59,14 +60,10 @@ def encoded(
         response.evaluate(Source(table).read(response.variables, (), (), Workers()), state)
         if any(state.values()):
             refuse(f"learning the centre of {response.text}")
-    starts, layout = np.cumsum([0, *lengths[:-1]]).tolist(), bound.layout
-    blocks = blocks.then(
-        lambda shard, *own: counting_from(shard.start, partial(_encode, layout, shard, *own)), starts, lengths
-    )
-    sizes = [
-        np.sum(each, axis=0)
-        for each in zip(*filter(None, blocks.each(lambda shard: shard.values["sizes"])), strict=True)
-    ]
+    runs, layout = runs_of(lengths), bound.layout
+    blocks = blocks.then(lambda shard, run: counting_from(shard.start, partial(_encode, layout, shard, run)), runs)
+    own_sizes = filter(None, blocks.each(lambda shard: shard.values["sizes"]))
+    sizes = [np.sum(each, axis=0) for each in zip(*own_sizes, strict=True)]
     factors = tuple(
         replace(factor, shares=size / (size.sum() or 1)) if factor.levels else factor
         for factor, size in zip(layout.encoding.factors, sizes, strict=True)
@@ -86,13 +83,10 @@ def _witnesses(reading: Reading, shard: Shard) -> tuple[int, Shard | None]:
     if not frame.n_rows:
         return 0, None
     with counting_rows(kept):
-        weights = (
-            np.ones(frame.n_rows) if per_row["weights"] is None else checks.non_negative(per_row["weights"], "weights")
-        )
-        order, chosen = (
-            np.argsort(-weights, kind="stable"),
-            [np.linspace(0, frame.n_rows - 1, _SPREAD_ROWS).astype(int)],
-        )
+        given = per_row["weights"]
+        weights = np.ones(frame.n_rows) if given is None else checks.non_negative(given, "weights")
+        order = np.argsort(-weights, kind="stable")
+        chosen = [np.linspace(0, frame.n_rows - 1, _SPREAD_ROWS).astype(int)]
         for factor in formula.factors:
             value = factor.evaluate(frame, {})
             value = value.labels if isinstance(value, Categories) else value
@@ -104,13 +98,13 @@ def _witnesses(reading: Reading, shard: Shard) -> tuple[int, Shard | None]:
     return frame.n_rows, Shard(0, shard.matrix.iloc[rows], values)
 
 
-def _encode(layout: Layout, shard: Shard, start: int, length: int) -> Shard:
-    if not length:
-        return Shard(start, np.empty((0, layout.encoding.width)), {"sizes": None})
+def _encode(layout: Layout, shard: Shard, run: slice) -> Shard:
+    if run.start == run.stop:
+        return Shard(run.start, np.empty((0, layout.encoding.width)), {"sizes": None})
     frame, per_row, kept = layout.read(Source(shard.matrix), shard.values)
     with counting_rows(kept):
         sizes = [
             np.bincount(factor.values(frame), per_row["weights"], factor.width) if factor.levels else np.zeros(0)
             for factor in layout.encoding.factors
         ]
-        return Shard(start, layout.encoding.matrix(frame), per_row | {"sizes": sizes})
+        return Shard(run.start, layout.encoding.matrix(frame), per_row | {"sizes": sizes})

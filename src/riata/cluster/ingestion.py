@@ -20,7 +20,7 @@ from riata.errors import InputError
 from riata.families import Binomial, Family, Huber, Loss, Multinomial
 from riata.families.stacked import MOST_OUTPUTS
 from riata.options import Options
-from riata.outcomes import ROLES, Outcomes
+from riata.outcomes import ROLES, Outcomes, as_counts, needs_trials, shares_of
 from riata.sharded import refuse
 from riata.tables import Bound, Reading
 
@@ -97,6 +97,10 @@ def _tall(blocks: Blocks, shape: tuple[int, int], family: Family) -> tuple[RowBl
     witnesses, roles = np.concatenate([each[0] for each in found]), found[0][1]
     if others := [role for role in roles if role not in ("y", *ROLES, *_LABELS)]:
         refuse(f"{others[0]}=")
+    if "weights" in roles and needs_trials(family, witnesses):
+        counted = blocks.then(lambda shard: counting_from(shard.start, partial(_counted, shard)))
+        if all(counted.each(lambda shard: shard is not None)):
+            return _tall(counted, shape, family)
     model = Outcomes.check(len(witnesses), family, {"y": witnesses})
     if model.loss.y.ndim > 1:
         refuse("fitting several responses together")
@@ -105,10 +109,8 @@ def _tall(blocks: Blocks, shape: tuple[int, int], family: Family) -> tuple[RowBl
     empty = {role: witnesses[:0] if role == "y" else np.empty(0) for role in roles}
     cluster = Cluster(blocks, encode(Shard(0, np.empty((0, shape[1])), empty)))
     y, constants, offset, own, trials = map(cluster.values, ("y", "constants", "offset", "weights", "trials"))
-    shares = (np.ones_like(y) if own is None else own) * (1 if trials is None else trials)
-    if not (total := float(shares.sum())):
-        raise InputError("all weights are zero")
-    loss = Loss(model.loss.family, y, constants, shares / total, offset)
+    shares, total = shares_of(np.ones_like(y) if own is None else own, trials)
+    loss = Loss(model.loss.family, y, constants, shares, offset)
     loss.family.check_estimable(loss)
     per_row = {"y": Outcomes(loss, model.classes, own, trials, total)} | {
         role: cluster.values(role) for role in _LABELS if role in roles
@@ -127,6 +129,14 @@ def _witnesses(family: Family, shard: Shard) -> tuple[Array, list[str]] | None:
     values = counting_from(shard.start, lambda: checks.real(y, "y")).reshape(len(y), -1)
     counting_from(shard.start, lambda: [checks.vector(column, "y") for column in values.T])
     return y[values.argmax(axis=0)], roles
+
+
+def _counted(shard: Shard) -> Shard | None:
+    """With successes and failures in place of proportions and their trials, if they are those."""
+    if not (count := shard.matrix.shape[0]):
+        return shard._replace(values={})
+    counts = as_counts(checks.array(shard.values["y"], "y"), shard.values["weights"], count)
+    return None if counts is None else shard._replace(values=shard.values | {"y": counts, "weights": None})
 
 
 def _encoded(family: Family, witnesses: Array, shard: Shard) -> Shard:

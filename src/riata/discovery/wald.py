@@ -10,7 +10,7 @@ import numpy as np
 from riata.arrays import Floats, Indices
 from riata.families import Loss
 from riata.inference.residuals import squared_pearson
-from riata.inference.rows import ESTIMABLE, Rows
+from riata.inference.rows import Rows, is_estimable
 from riata.solve import Information, Likelihood, Rank, Sample
 
 
@@ -58,7 +58,7 @@ def wald(
         variances = np.maximum(variances, np.vecdot(inverse @ columns.gram(scores), inverse))
     errors, df = np.sqrt(variances), df if is_wary or family.estimates_dispersion else math.inf
     is_known = np.isin(np.arange(len(point)), rank.kept)
-    is_known &= ~(np.abs(rank.nulls) > ESTIMABLE * np.linalg.norm(rank.nulls, axis=1, keepdims=True)).any(axis=0)
-    return Wald(
-        likelihood.columns.index[is_known[1:]], point[1:][is_known[1:]], errors[1:][is_known[1:]], df, dispersion
-    )
+    if len(rank.nulls):
+        is_known &= is_estimable(np.eye(len(point)), rank.nulls)
+    known = 1 + np.flatnonzero(is_known[1:])
+    return Wald(columns.index[known - 1], point[known], errors[known], df, dispersion)

@@ -1,4 +1,4 @@
-"""The result of `fit_glm`."""
+"""The result of `fit_glm`, with the analyses that need its training rows."""
 
 from __future__ import annotations
 
@@ -13,87 +13,38 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riata import checks, plots, tables
-from riata.arrays import Array, Floats, Indices, read_only
+from riata.arrays import Floats
 from riata.design import as_design
-from riata.errors import AliasingWarning, ConvergenceWarning, InputError, listing
+from riata.errors import ConvergenceWarning, InputError, listing
 from riata.families import Family, NegativeBinomial
 from riata.inference import comparison, diagnoses, margins, profile, residuals, summary
-from riata.inference.covariance import Covariance
-from riata.inference.diagnoses import Findings
-from riata.inference.rows import Estimate, Evaluated, Rows
-from riata.inference.significance import Test, critical_value, ratio, two_sided
+from riata.inference.rows import Evaluated, Rows, is_estimable
+from riata.inference.significance import Test, critical_value, ratio
 from riata.inference.summary import Inspection
+from riata.inference.wald import WaldResults
 from riata.lazy import lazy
-from riata.results import Model, Report, Table
+from riata.results import Report, Table
 from riata.results.base import Reported
-from riata.results.new_rows import NewRows, Unseen
-from riata.results.schema import Kind, padded
+from riata.results.schema import padded
 from riata.results.text import checked_rows, printable
-from riata.solve import Iteration
 
 Result = TypeVar("Result")
 Method = Literal["wald", "profile"]
 
-INTERCEPT = "(intercept)"
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLM(Reported, Model):
+class GLM(Reported, WaldResults):
     """A generalised linear model without a penalty.
 
     It refers to its training rows, for residuals, profiles and refits. A saved or pickled copy has none;
     see `with_data`.
     """
 
-    deviance: float
-    null_deviance: float
-    """That of the model with only the intercept, if there is one, and the offset."""
-    pearson: float
-    """The sum of the squared Pearson residuals."""
-    dispersion: float
-    """`pearson` over `df_residual`, or 1 if the family fixes it."""
-    n_observations: float
-    """The rows of positive weight, with their repeats."""
-    weight_kind: str | None
-    shape_std_error: float | None
-    findings: Findings
-    _iterations: tuple[Iteration, ...]
-    _estimate: Estimate
-    _covariance: Covariance
     _rows: Rows | None
 
     _brief_rows = 60
 
     # The estimates
-
-    @lazy
-    def terms(self) -> tuple[str, ...]:
-        """The names of the `estimates`."""
-        return (INTERCEPT, *self.feature_names)[self._first :]
-
-    @lazy
-    def estimates(self) -> Floats:
-        """The intercept, if there is one, then `coef`."""
-        return read_only(np.append(self.intercept, self.coef)[self._first :])
-
-    @lazy
-    def std_errors(self) -> Floats:
-        """NaN for an aliased column."""
-        return read_only(np.linalg.norm(self._root_in_user_units(), axis=0))
-
-    @property
-    def covariance(self) -> Floats:
-        root = self._root_in_user_units()
-        return root.T @ root
-
-    @property
-    def statistics(self) -> Floats:
-        """Wald's z, or t if the dispersion is estimated or there are clusters."""
-        return ratio(self.estimates, self.std_errors)
-
-    @property
-    def p_values(self) -> Floats:
-        return two_sided(self.statistics, self._covariance.df)
 
     def conf_int(self, level: float = 0.95, method: Method = "wald", *, terms: Sequence[str] | None = None) -> Floats:
         """A row of two limits for each estimate, or for those named in `terms`.
@@ -123,12 +74,9 @@ class GLM(Reported, Model):
         """
         if (name := summary.ratio_name(self.schema.family)) is None:
             raise InputError(f"under the {self.link} link, coefficients are not ratios; see marginal_effects()")
-        limits = self.conf_int(
-            level, method or ("profile" if self.firth and not self._covariance.is_robust else "wald")
-        )
-        return Table(
-            "term", self.terms, summary.ratio_columns(name, self._identified, limits), " ".join(summary.on_event(self))
-        )
+        usual: Method = "profile" if self.firth and not self._covariance.is_robust else "wald"
+        columns = summary.ratio_columns(name, self._identified, self.conf_int(level, method or usual))
+        return Table("term", self.terms, columns, " ".join(summary.on_event(self)))
 
     def marginal_effects(self, level: float = 0.95) -> Table:
         """The average change in the mean: per unit of each number, and for each level against its reference."""
@@ -137,47 +85,15 @@ class GLM(Reported, Model):
             lambda fit: list(margins.of_variables(fit, layout.encoding) if layout else margins.of_columns(fit))
         )
         gradients = np.array([effect.gradient for effect in effects]).reshape(-1, len(self._estimate.point))
-        is_known = self._estimate.is_estimable(gradients)
+        is_known = is_estimable(gradients, self._estimate.nulls)
         values = np.where(is_known, [effect.value for effect in effects], np.nan)
         errors = np.where(is_known, self._covariance.std_errors(gradients), np.nan)
         columns = summary.wald_columns("effect", values, errors, self._covariance.df)
         columns |= {"lower": values - critical * errors, "upper": values + critical * errors}
-        note = (
-            ""
-            if is_known.all()
-            else "An effect is missing if it depends on an aliased column, or has steps or an infinite slope."
-        )
-        return Table("variable", tuple(effect.name for effect in effects), columns, note)
+        note = "An effect is missing if it depends on an aliased column, or has steps or an infinite slope."
+        return Table("variable", tuple(effect.name for effect in effects), columns, note * (not is_known.all()))
 
-    # The fit
-
-    @property
-    def history(self) -> Table:
-        """For each iteration: the deviance, the share of the full step that led there, and the fall still expected."""
-        deviances, decrements, steps = np.array(self._iterations).reshape(-1, 3).T
-        columns = {"deviance": deviances, "step": steps, "decrement": decrements}
-        return Table("iteration", tuple(map(str, range(len(steps)))), columns)
-
-    @property
-    def link(self) -> str:
-        return self.schema.family.link
-
-    @property
-    def firth(self) -> bool:
-        return bool(self._estimate.firth_weight)
-
-    @property
-    def rank(self) -> int:
-        """The number of estimates that are not aliased."""
-        return len(self._estimate.kept)
-
-    @property
-    def df_residual(self) -> float:
-        return self.n_observations - self.rank
-
-    @property
-    def df_null(self) -> float:
-        return self.n_observations - self._estimate.has_intercept
+    # The likelihood
 
     @lazy
     def log_likelihood(self) -> float:
@@ -217,9 +133,8 @@ class GLM(Reported, Model):
         if not (df := large.rank - small.rank + settings):
             raise InputError("the fits are the same model, so there is nothing to test")
         test = large._test_against(small.schema.family, small.deviance, df)
-        return (
-            comparison.at_the_edge(test) if settings and not isinstance(small.schema.family, NegativeBinomial) else test
-        )
+        is_at_edge = settings and not isinstance(small.schema.family, NegativeBinomial)
+        return comparison.at_the_edge(test) if is_at_edge else test
 
     def drop_terms(self) -> Table:
         """Tests each term by dropping it. A term that an interaction contains is not dropped.
@@ -252,16 +167,6 @@ class GLM(Reported, Model):
 
     # Diagnoses
 
-    @property
-    def goodness_of_fit(self) -> Test | None:
-        """The deviance against χ², for binomial or Poisson counts that are large enough; otherwise None."""
-        return self.findings.goodness_of_fit
-
-    @property
-    def overdispersion(self) -> Test | None:
-        """Whether `pearson` is too large for binomial or Poisson counts; None for other data."""
-        return self.findings.overdispersion
-
     @lazy
     def vif(self) -> Table:
         """Each term's variance inflation factor. For several columns, `vif` is the generalised one's df-th root."""
@@ -291,10 +196,8 @@ class GLM(Reported, Model):
         shown, order = self.summary().shown, np.argsort(self.p_values[self._slopes], kind="stable")
         rows = self._slopes[np.sort(order[: checks.whole_number(most, "most", 1)])]
         name, limits = summary.ratio_name(self.schema.family), np.column_stack([shown["lower"], shown["upper"]])
-        label = (
-            f"{(name or 'estimate').replace('_', ' ')} with 95% limits"
-            + f" (least {most} of {len(order):,} p-values)" * (len(order) > most)
-        )
+        label = f"{(name or 'estimate').replace('_', ' ')} with 95% limits"
+        label += f" (least {most} of {len(order):,} p-values)" * (len(order) > most)
         names = [printable(self.terms[j]) for j in rows]
         return plots.coefficients(
             names, shown[name or "estimate"][rows], limits[rows], label, axes, are_ratios=bool(name)
@@ -303,44 +206,6 @@ class GLM(Reported, Model):
     def summary(self, rows: int | None = None) -> Report:
         """The fit, its estimates (or the first `rows`) and its diagnoses."""
         return summary.report(self, checked_rows(rows))
-
-    # Prediction
-
-    def predict_interval(
-        self,
-        X: object,
-        level: float = 0.95,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        kind: Literal["response", "link", "observation"] = "response",
-        unseen: Unseen = "error",
-    ) -> Floats:
-        """Two limits for each row's mean or linear predictor, or for a new Gaussian "observation" of weight 1."""
-        family, critical = self.schema.family, critical_value(level, self._covariance.df)
-        if kind not in ("response", "link", "observation"):
-            raise InputError(f'kind must be "response", "link" or "observation", not {kind!r}')
-        if kind == "observation" and not family.is_least_squares:
-            raise InputError('kind="observation" is for the gaussian family with the identity link')
-        rows = NewRows.read(self.schema, X, offset, exposure, unseen)
-        eta, noise = self._predictions(rows, "link"), self.dispersion if kind == "observation" else 0
-        errors = np.sqrt(self._estimate.squared_lengths(rows, self._covariance.root) + noise)
-        limits = eta[:, None] + np.outer(critical * errors, [-1, 1])
-        if kind != "response":
-            return rows.padded(limits)
-        limits[np.isnan(self.schema.in_range(eta, self._blur))] = np.nan
-        with np.errstate(divide="ignore", over="ignore"):
-            return rows.padded(np.sort(family.link_function.mean(limits.clip(*family.linear_range)), axis=1))
-
-    def _predictions(self, rows: NewRows, kind: Kind) -> Array:
-        eta = rows.linear(self.coef, np.asarray(self.intercept))
-        if len(self._estimate.nulls) and len(doubtful := self._estimate.inestimable_rows(rows)):
-            message = (
-                f"the predictions for {len(doubtful):,} rows (the first is row {doubtful[0]}) are arbitrary: they need "
-                f"the aliased columns {listing(self.schema.aliased)}, which the training rows could not estimate"
-            )
-            warnings.warn(message, AliasingWarning, stacklevel=4)
-        return self.schema.on_scale(eta, kind, self._blur)
 
     # The training rows
 
@@ -358,15 +223,11 @@ class GLM(Reported, Model):
         given = {"y": y, "weights": weights, "offset": offset, "exposure": exposure, "strata": strata}
         tables.require_aligned({"X": (X := tables.opened(X)), **given})
         with np.errstate(all="ignore"):
-            if self.schema.layout is None:
+            if (layout := self.schema.layout) is None:
                 n_rows, kept = as_design(X, may_be_empty=True).n_rows, None
             else:
-                table = (
-                    X
-                    if tables.is_table(X)
-                    else tables.table_of(checks.array(X, "X"), self.schema.layout.encoding.variables)
-                )
-                frame, given, kept = self.schema.layout.read(tables.source_of(table), given)
+                table = X if tables.is_table(X) else tables.table_of(checks.array(X, "X"), layout.encoding.variables)
+                frame, given, kept = layout.read(tables.source_of(table), given)
                 X, n_rows = frame, frame.n_rows
             rows = Rows.check(X, n_rows, self.schema.family, given, self.weight_kind)
         attached = replace(self, _rows=replace(rows, kept=kept))
@@ -421,45 +282,6 @@ class GLM(Reported, Model):
         return self._on_rows(holds)
 
     # Helpers
-
-    @property
-    def _blur(self) -> float:
-        """A bound on the error of a linear predictor at the edge of its range."""
-        return 1e-9 * float(np.abs(self._estimate.point).sum())
-
-    @property
-    def _slopes(self) -> Indices:
-        """The places of the estimates that are not intercepts."""
-        return np.arange(1 - self._first, len(self.terms))
-
-    @property
-    def _first(self) -> int:
-        """The position in Z of the first estimate."""
-        return int(not self._estimate.has_intercept)
-
-    @property
-    def _identified(self) -> Floats:
-        return np.where(
-            np.isin(np.arange(self._first, len(self._estimate.point)), self._estimate.kept), self.estimates, np.nan
-        )
-
-    @property
-    def _n_parameters(self) -> int:
-        return self.rank + self.schema.family.estimates_dispersion + self.schema.family.learnt_settings
-
-    def _root_in_user_units(self) -> Floats:
-        root = self._estimate.in_user_units(self._covariance.root)[:, self._first :]
-        if self.schema.aliased:
-            root[:, np.isnan(self._identified)] = np.nan
-        return root
-
-    def _chosen(self, terms: Sequence[str] | None) -> Indices:
-        if terms is None:
-            return np.arange(len(self.terms))
-        names, place = [terms] if isinstance(terms, str) else terms, {name: j for j, name in enumerate(self.terms)}
-        if unknown := [name for name in names if name not in place]:
-            raise InputError(f"no estimate is named {listing(unknown)}; they are {listing(self.terms)}")
-        return np.array([place[name] for name in names], int)
 
     def _log_likelihood_at(self, family: Family, deviance: float) -> float:
         with np.errstate(all="ignore"):

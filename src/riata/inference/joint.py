@@ -16,23 +16,15 @@ from riata.families import CoxLoss, Family, plain_loss
 from riata.inference import comparison
 from riata.inference.covariance import Covariance
 from riata.inference.diagnoses import Findings
-from riata.inference.glm import GLM, INTERCEPT
+from riata.inference.glm import GLM
 from riata.inference.rows import Estimate, Evaluated, Rows
 from riata.inference.summary import Inspection
+from riata.inference.wald import INTERCEPT
 from riata.inputs import checked_sample
 from riata.lazy import lazy
 from riata.penalties import Form
 from riata.results import Baseline, Schema, Table
-from riata.solve import (
-    Basis,
-    Iteration,
-    JointFit,
-    Problem,
-    Sample,
-    Subproblem,
-    find_rank,
-    fit_jointly,
-)
+from riata.solve import Basis, Iteration, JointFit, Problem, Sample, Subproblem, find_rank, fit_jointly
 
 Result = TypeVar("Result")
 
@@ -94,9 +86,8 @@ class JointGLM(GLM):
 
     @lazy
     def _inspection(self) -> Inspection:
-        return Inspection(
-            Table("term", (), {"df": np.empty(0, int), "vif": np.empty(0), "generalised_vif": np.empty(0)}), None, None
-        )
+        columns = {"df": np.empty(0, int), "vif": np.empty(0), "generalised_vif": np.empty(0)}
+        return Inspection(Table("term", (), columns), None, None)
 
     def _on_rows(self, job: Callable[[Evaluated], Result]) -> Result:
         raise InputError(
@@ -111,9 +102,8 @@ class JointGLM(GLM):
         def on_design(design: Design) -> Result:
             if (design.n_rows, design.n_columns, loss.family) == (len(loss.y), len(self.coef), schema.family):
                 coefs = self.coef.reshape(len(self.coef), loss.family.n_outputs)
-                etas = (design.times(np.arange(len(coefs)), coefs) + self.intercept).T.reshape(
-                    1, *loss.family.lanes, -1
-                )
+                etas = design.times(np.arange(len(coefs)), coefs) + self.intercept
+                etas = etas.T.reshape(1, *loss.family.lanes, -1)
                 if math.isclose(2 * schema.recipe.total_weight * loss.values(etas)[0], self.deviance, rel_tol=1e-7):
                     return job(checked_sample(design, loss, self.feature_names, schema.recipe.fit_intercept))
             raise InputError("these are not the rows that the model was fitted on, or X has been changed since the fit")

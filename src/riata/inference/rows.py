@@ -16,7 +16,7 @@ from riata.errors import InputError
 from riata.families import Binomial, Family, are_proportions
 from riata.inputs import checked_sample
 from riata.lazy import lazy
-from riata.outcomes import Outcomes
+from riata.outcomes import Outcomes, are_whole, as_counts
 from riata.preparation import run_on
 from riata.progress import Progress
 from riata.results import Schema
@@ -28,7 +28,7 @@ from riata.tables import Frame
 
 Result = TypeVar("Result")
 
-ESTIMABLE = 1e-6
+_ESTIMABLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +48,11 @@ class Rows:
         if isinstance(given["y"], Outcomes):
             return cls.of(None, given["y"], weight_kind)
         y, weights = checks.array(given["y"], "y"), given["weights"]
-        if (
-            isinstance(family, Binomial)
-            and weights is not None
-            and str(weight_kind) != "frequency"
-            and are_proportions(y)
-        ):
-            trials = checks.non_negative(weights, "weights", n_rows)
-            successes = checks.vector(y, "y", n_rows) * trials
-            if _are_whole(trials) and np.allclose(successes, successes.round(), rtol=2e-7, atol=1e-9):
-                y, weights = np.column_stack([successes.round(), trials - successes.round()]), None
-        return cls.of(source, Outcomes.check(n_rows, family, given | {"y": y, "weights": weights}), weight_kind)
+        # Unlike the other verbs, this one reads even two distinct values, or the quasi family's, as counts.
+        may_be_shares = isinstance(family, Binomial) and str(weight_kind) != "frequency" and are_proportions(y)
+        if may_be_shares and (counts := as_counts(y, weights, n_rows)) is not None:
+            given = given | {"y": counts, "weights": None}
+        return cls.of(source, Outcomes.check(n_rows, family, given), weight_kind)
 
     @classmethod
     def of(cls, source: Any, outcomes: Outcomes, weight_kind: object) -> Rows:
@@ -70,9 +64,9 @@ class Rows:
             is_single = (
                 family.name in ("gaussian", "multinomial", "cox")
                 or outcomes.trials is not None
-                or (family.is_discrete and _are_whole(outcomes.loss.y))
+                or (family.is_discrete and are_whole(outcomes.loss.y))
             )
-            weight_kind = "frequency" if is_single and _are_whole(outcomes.weights) else "precision"
+            weight_kind = "frequency" if is_single and are_whole(outcomes.weights) else "precision"
         return cls(source, outcomes, outcomes.weights if weight_kind == "frequency" else None)
 
     @property
@@ -169,10 +163,6 @@ class Rows:
         return self.source
 
 
-def _are_whole(values: Floats) -> bool:
-    return bool((values == values.round()).all())
-
-
 @dataclass(frozen=True, eq=False)
 class Estimate(Frozen):
     """The coefficients of Z, which is a column of ones and then (X − centre) / scale."""
@@ -213,20 +203,19 @@ class Estimate(Frozen):
             centre, scale = np.zeros(len(index)), np.ones(len(index))
         return rows.design.columns(index, centre, scale, once=True).squared_lengths(matrix)
 
-    @property
-    def _unit_nulls(self) -> Floats:
-        return self.nulls / np.linalg.norm(self.nulls, axis=1, keepdims=True)
-
-    def is_estimable(self, functionals: Floats) -> Flags:
-        """Whether each has the same value for all coefficients that fit equally well."""
-        return np.linalg.norm(functionals @ self._unit_nulls.T, axis=1) <= ESTIMABLE * np.linalg.norm(
-            functionals, axis=1
-        )
-
     def inestimable_rows(self, rows: NewRows) -> Indices:
-        mixes = np.random.default_rng(0).standard_normal((2, len(self.nulls))) @ self._unit_nulls
+        mixes = np.random.default_rng(0).standard_normal((2, len(self.nulls))) @ _unit(self.nulls)
         rounding = 1e-13 * np.abs(self.centre / self.scale).max()
-        return np.flatnonzero(rows.padded(self.squared_lengths(rows, mixes)) > (10 * ESTIMABLE + rounding) ** 2)
+        return np.flatnonzero(rows.padded(self.squared_lengths(rows, mixes)) > (10 * _ESTIMABLE + rounding) ** 2)
+
+
+def is_estimable(functionals: Floats, nulls: Floats) -> Flags:
+    """Whether each has the same value for all coefficients that fit equally well, which differ by the `nulls`."""
+    return np.linalg.norm(functionals @ _unit(nulls).T, axis=1) <= _ESTIMABLE * np.linalg.norm(functionals, axis=1)
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -140,7 +140,7 @@ def on_event(glm: GLM) -> list[str]:
     labels = [0, 1] if glm.classes is None else glm.classes.tolist()
     if glm.outputs:
         return [f"Each class is set against {labels[0]!r}."]
-    return [f"The event is {labels[1]!r}, against {labels[0]!r}."] * (labels != [0, 1])
+    return [] if labels == [0, 1] else [f"The event is {glm.schema.event}."]
 
 
 def _on_references(glm: GLM) -> list[str]:
