@@ -209,6 +209,11 @@ def test_paths_share_their_scale_and_colours():
     assert first == second
 
 
+def test_paths_of_several_classes():
+    (axes,) = theory.plot_paths(X, np.arange(len(X)) % 3, family="multinomial", l1_ratio=1, lambdas=5, labelled=1)
+    assert ": x" in axes.texts[0].get_text()
+
+
 def test_names_stay_text():
     region = theory.plot_constraint(X[:, :2], Y, columns=HOSTILE, lam=0.1, feature_names=HOSTILE)
     (panel,) = theory.plot_paths(X[:, :2], Y, l1_ratio=1, feature_names=HOSTILE)

@@ -48,11 +48,14 @@ def column_names(given: object, count: int) -> Sequence[str]:
     names = tuple(map(str, given))
     if len(names) != count:
         raise InputError(f"feature_names has {len(names):,} names, but X has {count:,} columns")
-    if len(set(names)) < count:
-        raise InputError(
-            f"feature_names repeats {listing([name for name, uses in Counter(names).items() if uses > 1])}"
-        )
+    if twice := repeated(names):
+        raise InputError(f"feature_names repeats {listing(twice)}")
     return names
+
+
+def repeated(names: Sequence[str]) -> list[str]:
+    """Those that occur more than once."""
+    return [] if len(set(names)) == len(names) else [name for name, uses in Counter(names).items() if uses > 1]
 
 
 def are_names(value: object) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from riata.arrays import Flags, Floats, Indices, spans
 from riata.design import Design
 from riata.errors import InputError, listing
+from riata.names import repeated
 
 MOST_PRODUCTS, MOST_ENTRIES = 2_000_000, 1_000_000_000
 _ENTRIES_AT_ONCE = 1 << 22
@@ -74,12 +74,8 @@ class Expansion:
                 f"degree=2 would make {count:,} terms on {design.n_rows:,} rows; the limits are {MOST_PRODUCTS:,} "
                 f"terms and {MOST_ENTRIES:,} entries. Name the ones that matter in a formula"
             )
-        is_squared = np.concatenate(
-            [
-                _has_many_values(values, None if means is None else means[index])
-                for index, values in _runs(design, numeric)
-            ]
-        )
+        runs = _runs(design, numeric)
+        is_squared = np.concatenate([_has_many_values(x, None if means is None else means[index]) for index, x in runs])
         return cls(names, numeric, is_squared, np.zeros(len(numeric)), np.ones(len(numeric)))
 
     def learnt(self, design: Design, weights: Floats) -> Expansion:
@@ -96,16 +92,14 @@ class Expansion:
         own, (left, right) = [self.plain_names[j] for j in self.columns.tolist()], self.pairs
         pairs = zip(left.tolist(), right.tolist(), strict=True)
         names = (*self.plain_names, *(f"{own[i]}^2" if i == j else f"{own[i]}:{own[j]}" for i, j in pairs))
-        if len(set(names)) < len(names):
-            repeated = [name for name, uses in Counter(names).items() if uses > 1]
-            raise InputError(f"degree=2 would repeat the names {listing(repeated)}; rename or drop those columns")
+        if twice := repeated(names):
+            raise InputError(f"degree=2 would repeat the names {listing(twice)}; rename or drop those columns")
         return names
 
     def matrix(self, design: Design, values: Floats | None = None) -> Any:
         """The design's matrix with the terms after it. `values` are those of `columns`, if it has them elsewhere."""
-        z = ((values_of(design, self.columns) if values is None else values) - self.centre[:, None]) / self.scale[
-            :, None
-        ]
+        values = values_of(design, self.columns) if values is None else values
+        z = (values - self.centre[:, None]) / self.scale[:, None]
         left, right = self.pairs
         terms = z[left]
         for span in spans(len(left), _ENTRIES_AT_ONCE // (design.n_rows or 1)):

@@ -62,7 +62,7 @@ _METHOD_OPTIONS = set().union(*(known for _, known in _METHODS.values()))
 
 def fit(options: Namespace) -> str:
     X, shared, note = _data(options)
-    own = {name: getattr(options, name) for name in ("l1_ratio", "relax", "corrected", "adaptive", "concavity")}
+    own = _chosen(options, "l1_ratio", "relax", "corrected", "adaptive", "concavity")
     cv = riata.fit_cv(X, **shared, **_search_options(options), **own, penalty=options.penalty or "elastic_net")
     saved = {"one-se": cv.one_se, "best": cv.best, "cv": cv}[options.save]
     if options.save == "best" and options.out:
@@ -84,7 +84,7 @@ def _search_options(options: Namespace) -> dict[str, Any]:
     groups = {name: number for number, names in enumerate(options.group) for name in names}
     if len(groups) < sum(map(len, options.group)):
         raise InputError("--group names a column twice, and groups cannot overlap")
-    return {name: getattr(options, name) for name in names} | {
+    return _chosen(options, *names) | {
         "penalty_factor": dict.fromkeys(options.unpenalised, 0) or None,
         "feature_groups": "terms" if options.group_terms else groups or None,
     }
@@ -92,7 +92,7 @@ def _search_options(options: Namespace) -> dict[str, Any]:
 
 def glm(options: Namespace) -> str:
     X, shared, note = _data(options)
-    own = {name: getattr(options, name) for name in ("firth", "covariance", "clusters", "weight_kind")}
+    own = _chosen(options, "firth", "covariance", "clusters", "weight_kind")
     fitted = riata.fit_glm(X, **shared, **own)
     return _finish(options, fitted, fitted, note, lambda: describe_glm(fitted))
 
@@ -113,11 +113,13 @@ def infer(options: Namespace) -> str:
             stream.write(text.encode("utf-8", "backslashreplace"))
     if options.report:
         found.report(options.report, report.Origin(str(options.data), options.command_line))
-    return (
-        as_json(describe_finding(found, options.method), indent=2)
-        if options.json
-        else note + in_command_terms(repr(found))
-    )
+    if options.json:
+        return as_json(describe_finding(found, options.method), indent=2)
+    return note + in_command_terms(repr(found))
+
+
+def _chosen(options: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names}
 
 
 def _finish(options: Namespace, result: Any, saved: Any, note: str, describe: Callable[[], Any]) -> str:
@@ -151,20 +153,8 @@ def _data(options: Namespace) -> tuple[Any, dict[str, Any], str]:
         X, y = _from_array(options)
     else:
         X, y = _from_table(options), _one_or_all(options.target)
-    names = (
-        "formula",
-        "link",
-        "weights",
-        "exposure",
-        "offset",
-        "strata",
-        "missing",
-        "drop",
-        "categorical",
-        "device",
-        "memory",
-    )
-    shared = {name: getattr(options, name) for name in names} | {"y": y, "n_jobs": options.jobs}
+    shared = _chosen(options, "formula", "link", "weights", "exposure", "offset", "strata", "device", "memory")
+    shared |= _chosen(options, "missing", "drop", "categorical") | {"y": y, "n_jobs": options.jobs}
     name, reason = (options.family, "") if options.family else _implied_family(X, y, options)
     return X, shared | {"family": _with_settings(name, options)}, f"{reason}, so the family is {name}.\n" * bool(reason)
 
@@ -184,9 +174,7 @@ def _one_or_all(names: list[str] | None) -> Any:
 
 
 def _from_array(options: Namespace) -> tuple[Any, Any]:
-    X, targets = read_array(options.data), options.target
-    if X.ndim != 2:
-        raise InputError(f"{options.data} must have rows and columns, but its shape is {X.shape}")
+    X, targets = reading.read_matrix(options.data), options.target
     names = NumberedNames(X.shape[1])
     if targets and len(targets) == 1 and targets[0].lower().endswith(".npy"):
         is_plain = options.formula is None and not any(getattr(options, role, None) for role in _ROLES)

@@ -114,7 +114,7 @@ def describe_cv(cv: riata.CV, target: object) -> dict[str, Any]:
 
     choices = {"best": choice(cv.curve.index_min), "one_se": choice(cv.curve.index_1se)}
     search = {"l1_ratio": cv.l1_ratio, "blend": cv.blend, "folds": cv.n_folds, "measure": cv.curve.measure}
-    return {"target": target, **_of_schema(cv.path.schema), **search, **choices}
+    return {"target": target, **_of_schema(cv.schema), **search, **choices}
 
 
 def describe_comparison(comparison: riata.Comparison) -> dict[str, Any]:
@@ -139,18 +139,8 @@ def describe_finding(found: Finding, method: str) -> dict[str, Any]:
 
 def describe_glm(glm: riata.GLM) -> dict[str, Any]:
     summary = glm.summary()
-    figures = (
-        "link",
-        "converged",
-        "deviance",
-        "null_deviance",
-        "df_residual",
-        "dispersion",
-        "shape",
-        "log_likelihood",
-        "aic",
-        "bic",
-    )
+    deviances = "deviance", "null_deviance", "df_residual", "dispersion"
+    figures = "link", "converged", *deviances, "shape", "log_likelihood", "aic", "bic"
     return {
         **_of_schema(glm.schema),
         **{name: getattr(glm, name) for name in figures},

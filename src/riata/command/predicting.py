@@ -17,7 +17,6 @@ from riata.command.cells import ColumnReader, Kind, as_text
 from riata.command.output import as_json, delimited, renumbered, text_suffix
 from riata.errors import InputError
 from riata.files import replacing
-from riata.mapped import read_array
 from riata.names import NumberedNames
 from riata.progress import Progress
 from riata.results.text import as_label
@@ -128,9 +127,7 @@ def _from_matrix(model: riata.Model, options: Namespace) -> Iterator[Batch]:
         X.resize((X.shape[0], len(model.schema.input_names)))
         yield X, {}
         return
-    X, layout = read_array(options.data), model.schema.layout
-    if X.ndim != 2:
-        raise InputError(f"{options.data} must have rows and columns, but its shape is {X.shape}")
+    X, layout = reading.read_matrix(options.data), model.schema.layout
     is_positional = layout is None or (layout.takes_arrays and X.shape[1] == len(model.schema.input_names))
     for rows in spans(len(X), _BATCH_CELLS // max(X.shape[1], 1)):
         yield X[rows] if is_positional else table_of(X[rows], NumberedNames(X.shape[1])), {}

@@ -16,6 +16,8 @@ import pyarrow.compute as compute
 from riata.command.cells import ColumnReader, Kind
 from riata.command.formats import Sheet
 from riata.errors import InputError, listing
+from riata.mapped import read_array
+from riata.names import repeated
 from riata.preparation import thread_count
 from riata.progress import Progress
 from riata.workers import Workers
@@ -32,6 +34,12 @@ def is_matrix(file: Path) -> bool:
     return file.suffix.lower() in (".npy", *SVMLIGHT)
 
 
+def read_matrix(file: Path) -> Any:
+    if (X := read_array(file)).ndim != 2:
+        raise InputError(f"{file} must have rows and columns, but its shape is {X.shape}")
+    return X
+
+
 def read_svmlight(file: Path) -> tuple[Any, Any]:
     """Index j is always column j, so that files agree whether they count from 0 or from 1."""
     try:
@@ -46,8 +54,8 @@ def read_svmlight(file: Path) -> tuple[Any, Any]:
 
 class Header:
     def __init__(self, names: Sequence[str]) -> None:
-        if repeated := [name for name, uses in Counter(names).items() if name and uses > 1]:
-            raise InputError(f"the header repeats {listing(repeated)}; if that line is a title or data, see --skip")
+        if twice := repeated(list(filter(None, names))):
+            raise InputError(f"the header repeats {listing(twice)}; if that line is a title or data, see --skip")
         self.names, self._places = names, {name: j for j, name in enumerate(names)}
         folded = Counter(name.casefold() for name in names)
         self._loose = {name.casefold(): j for j, name in enumerate(names) if folded[name.casefold()] == 1}

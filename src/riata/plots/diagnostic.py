@@ -10,7 +10,7 @@ import scipy
 
 from riata.arrays import Floats, Indices
 from riata.errors import InputError
-from riata.plots.style import ACCENT, GUIDE, POINT, new_axes
+from riata.plots.style import ACCENT, GUIDE, POINT, new_axes, new_figure
 
 _MOST_POINTS = 4000
 
@@ -37,10 +37,7 @@ class Diagnostics:
 def diagnostics(data: Diagnostics, axes: Any = None) -> Any:
     if not len(data.rows):
         raise InputError("the fit passes through every row, so there are no residuals to plot")
-    if axes is None:
-        from matplotlib import pyplot  # slow to import
-
-        axes = pyplot.subplots(2, 2, figsize=(10, 7.5), layout="constrained")[1]
+    axes = new_figure((10, 7.5), 2, 2) if axes is None else axes
     if np.size(axes) != 4:
         raise InputError(f"the diagnostic plot needs four axes, not {np.size(axes)}")
     trend, shape, spread, influence = map(new_axes, np.ravel(axes))
@@ -75,17 +72,8 @@ def _thinned(*extremes: Floats) -> Indices:
 def _scatter(panel: Any, x: Floats, y: Floats, *extremes: Floats) -> None:
     shown = _thinned(*extremes)
     label = "rows" if len(shown) == len(x) else "a sample of rows, and the extremes"
-    is_crowded = len(shown) > 500
-    panel.scatter(
-        x[shown],
-        y[shown],
-        6 if is_crowded else 16,
-        POINT,
-        alpha=0.35 if is_crowded else 0.7,
-        lw=0,
-        rasterized=is_crowded,
-        label=label,
-    )
+    size, alpha = (6, 0.35) if (is_crowded := len(shown) > 500) else (16, 0.7)
+    panel.scatter(x[shown], y[shown], size, POINT, alpha=alpha, lw=0, rasterized=is_crowded, label=label)
 
 
 def _trend(panel: Any, data: Diagnostics, bins: Indices) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Flags, Floats
-from riata.plots.style import ACCENT, GUIDE, PALETTE, POINT, as_text, new_axes, shortened
+from riata.plots.style import ACCENT, FAINT, GUIDE, INK, PALETTE, POINT, as_text, new_axes, shortened
 
 _LABEL_GAP = 0.048  # of the axes' height
 
@@ -29,9 +29,7 @@ def path(x: Floats, x_name: str | None, effects: Floats, names: Sequence[str], a
 
     axes, marker = new_axes(axes), "o" if len(x) < 3 else None
     if len(rest := effects[len(names) :]):
-        axes.add_collection(
-            LineCollection([np.column_stack([x, line]) for line in rest], colors="#c8c8c8", linewidths=0.6)
-        )
+        axes.add_collection(LineCollection([np.column_stack([x, line]) for line in rest], colors=FAINT, linewidths=0.6))
     lines = [
         axes.plot(x, line, color=PALETTE[j % len(PALETTE)], lw=1.6, marker=marker)[0]
         for j, line in enumerate(effects[: len(names)])
@@ -69,7 +67,7 @@ def stability(shares: Floats, names: Sequence[str], threshold: float, axes: Any)
 
     axes = new_axes(axes)
     axes.set_ylim(0, 1.02)
-    axes.axhline(threshold, color="#333333", ls="--", lw=1.2, label=f"threshold: {threshold:.2g}")
+    axes.axhline(threshold, color=INK, ls="--", lw=1.2, label=f"threshold: {threshold:.2g}")
     shares = np.column_stack([np.zeros(len(shares)), shares])
     path(np.arange(shares.shape[1], dtype=float), "columns that each resample may select", shares, names, axes)
     axes.set_ylabel("share of resamples that select the column")
@@ -106,8 +104,8 @@ def error_curves(
         bars[2][0].set_alpha(0.4 if is_chosen else 0.12)
     lambdas, mean, _ = curves[chosen]
     for (label, lam), style in zip(choices.items(), ("--", ":"), strict=True):
-        axes.axvline(lam, color="#333333", ls=style, lw=1.2, label=label)
-        axes.plot(lam, mean[lambdas == lam][0], "o", color="#333333", ms=5, zorder=3)
+        axes.axvline(lam, color=INK, ls=style, lw=1.2, label=label)
+        axes.plot(lam, mean[lambdas == lam][0], "o", color=INK, ms=5, zorder=3)
     lambda_axis(axes, np.concatenate([lambdas for lambdas, _, _ in curves.values()]))
     if np.nanmax(mean) > 3 * (reference := mean[lambdas.argmax()]) > 0:  # a blow-up would flatten the part that matters
         axes.set_ylim(0, 3 * reference)
@@ -136,7 +134,7 @@ def scores(lambdas: Floats, curves: Mapping[str, Floats], chosen: float, name: s
     axes, order = new_axes(axes), np.argsort(lambdas)
     for (label, values), colour in zip(curves.items(), PALETTE, strict=False):
         axes.plot(lambdas[order], values[order], color=colour, lw=1.8, label=label)
-    axes.axvline(chosen, color="#333333", ls="--", lw=1.2, label=f"chosen: λ = {chosen:.3g}")
+    axes.axvline(chosen, color=INK, ls="--", lw=1.2, label=f"chosen: λ = {chosen:.3g}")
     lambda_axis(axes, lambdas)
     axes.set_ylabel(name)
     axes.legend(fontsize="small")
@@ -151,7 +149,7 @@ def steps(values: Floats, se: Floats, chosen: int, name: str, axes: Any) -> Any:
         np.arange(len(values)), values, np.nan_to_num(se), color=PALETTE[0], marker="o", ms=3.5, elinewidth=0.8
     )
     bars[2][0].set_alpha(0.4)
-    axes.axvline(chosen, color="#333333", ls="--", lw=1.2, label=f"best: {chosen:,}")
+    axes.axvline(chosen, color=INK, ls="--", lw=1.2, label=f"best: {chosen:,}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="steps", ylabel=name + " ± 1 standard error" * bool(np.isfinite(se).any()))
     axes.legend(fontsize="small")
@@ -211,7 +209,7 @@ def survival(times: Floats, curves: Floats, names: Sequence[str], axes: Any) -> 
     axes, steps = new_axes(axes), np.append(times.min(initial=0), times)
     curves = np.column_stack([np.ones(len(curves)), curves])
     for curve in curves[len(names) : 500]:
-        axes.step(steps, curve, where="post", color="#c8c8c8", lw=0.6)
+        axes.step(steps, curve, where="post", color=FAINT, lw=0.6)
     lines = [
         axes.step(steps, curve, where="post", color=colour, lw=1.8)[0]
         for curve, colour in zip(curves[: len(names)], PALETTE, strict=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-POINT, ACCENT, GUIDE = "#4878a8", "#c4442a", "#777777"
+POINT, ACCENT, GUIDE, INK, FAINT = "#4878a8", "#c4442a", "#777777", "#333333", "#c8c8c8"
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#3a9fd6", "#333333", "#8c564b", "#7b4fb3", "#6b8e23")
 _LONGEST_NAME = 34
 _WIDE_FONTS = (
@@ -18,11 +18,15 @@ _WIDE_FONTS = (
 )
 
 
-def new_axes(axes: Any, height: float = 4.8) -> Any:
-    if axes is None:
-        from matplotlib import pyplot  # slow to import
+def new_figure(size: tuple[float, float], *grid: int, sharey: bool = False) -> Any:
+    """Its axes, or an array of them for a `grid`."""
+    from matplotlib import pyplot  # slow to import
 
-        axes = pyplot.subplots(figsize=(8, height), layout="constrained")[1]
+    return pyplot.subplots(*grid, figsize=size, layout="constrained", sharey=sharey)[1]
+
+
+def new_axes(axes: Any, height: float = 4.8) -> Any:
+    axes = new_figure((8, height)) if axes is None else axes
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from riata.arrays import Floats
 from riata.plots.models import lambda_axis, path
-from riata.plots.style import ACCENT, GUIDE, PALETTE, POINT, as_text, new_axes, shortened
+from riata.plots.style import ACCENT, GUIDE, INK, PALETTE, POINT, as_text, new_axes, new_figure, shortened
 
-_INK = "#333333"
 _MOST_MARKERS = 40
 
 
@@ -54,8 +53,8 @@ def constraint(
     if touching is not None:
         axes.contour(*surface, [touching], colors=ACCENT, linewidths=1.6)
     axes.plot([], [], color=ACCENT, lw=1.6, label="equal loss")
-    axes.plot(*estimate, "+", color=_INK, ms=9, mew=1.6, label="without a penalty")
-    axes.plot(*solution, "o", color=_INK, ms=6, label="solution")
+    axes.plot(*estimate, "+", color=INK, ms=9, mew=1.6, label="without a penalty")
+    axes.plot(*solution, "o", color=INK, ms=6, label="solution")
     for set_label, name in zip((axes.set_xlabel, axes.set_ylabel), names, strict=True):
         set_label(f"{shortened(name)}\n(coefficient × standard deviation)", **as_text(name))
     axes.set(title=title, aspect="equal")
@@ -68,10 +67,10 @@ def bias_variance(
 ) -> Any:
     axes, order, error = new_axes(axes), np.argsort(lambdas), bias_squared + variance
     marker, best = "o" if len(lambdas) < 3 else None, error.argmin()
-    axes.plot(lambdas[order], error[order], color=_INK, lw=2.2, marker=marker, label="error")
+    axes.plot(lambdas[order], error[order], color=INK, lw=2.2, marker=marker, label="error")
     axes.plot(lambdas[order], bias_squared[order], color=ACCENT, lw=1.4, ls="--", marker=marker, label="bias²")
     axes.plot(lambdas[order], variance[order], color=POINT, lw=1.4, marker=marker, label="variance")
-    axes.plot(lambdas[best], error[best], "o", color=_INK, ms=6, label=f"least, at λ = {lambdas[best]:.3g}")
+    axes.plot(lambdas[best], error[best], "o", color=INK, ms=6, label=f"least, at λ = {lambdas[best]:.3g}")
     lambda_axis(axes, lambdas)
     # One end may be so high that it would flatten the valley, which is the part that matters.
     top = min(error.max(), max(4 * error[best], 1.5 * error[order[[0, -1]]].min()) or np.inf)
@@ -82,12 +81,7 @@ def bias_variance(
 
 def paths(panels: Sequence[tuple[str, Floats, Floats]], names: Sequence[str], axes: Any) -> Any:
     """Each panel has its title, its λ, and effects with a column for each λ, whose first rows have the `names`."""
-    if axes is None:
-        from matplotlib import pyplot  # slow to import
-
-        axes = pyplot.subplots(1, len(panels), figsize=(1 + 3.6 * len(panels), 4.2), layout="constrained", sharey=True)[
-            1
-        ]
+    axes = new_figure((1 + 3.6 * len(panels), 4.2), 1, len(panels), sharey=True) if axes is None else axes
     low = min(effects.min(initial=0) for _, _, effects in panels)
     high = max(effects.max(initial=0) for _, _, effects in panels)
     margin, axes = 0.05 * (high - low) or 1, np.ravel(axes)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -15,6 +14,7 @@ from scipy import sparse
 
 from riata.arrays import Floats, Indices
 from riata.errors import InputError, listing
+from riata.names import repeated
 from riata.tables.expressions import Expression
 from riata.tables.factors import Coding, Entry, Factor, Learnt, Values
 from riata.tables.formula import Formula, Product, Scope
@@ -120,9 +120,8 @@ class Encoding:
 
     def column_names(self) -> tuple[str, ...]:
         names = (*self.numbers, *(name for term in self.terms for name in term.column_names()))
-        if self.terms and len(set(names)) < len(names):
-            repeated = [name for name, uses in Counter(names).items() if uses > 1]
-            raise InputError(f"several columns would be named {listing(repeated)}; rename one")
+        if self.terms and (twice := repeated(names)):
+            raise InputError(f"several columns would be named {listing(twice)}; rename one")
         return names
 
     def groups(self) -> dict[str, list[int]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import numbers
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from riata.arrays import Array
 from riata.errors import InputError, listing
 from riata.lazy import lazy
+from riata.names import repeated
 from riata.tables.frame import MANY_ROWS, Column, Frame, Labels, threads_for
 from riata.workers import Workers
 
@@ -65,8 +65,7 @@ class Source:
         self.names = list(map(str, self._keys))
         self._places = dict(zip(self.names, range(len(self.names)), strict=True))
         if len(self._places) < len(self.names):
-            repeated = [name for name, uses in Counter(self.names).items() if uses > 1]
-            raise InputError(f"the table repeats the columns {listing(repeated)}")
+            raise InputError(f"the table repeats the columns {listing(repeated(self.names))}")
         if not "".join(self.names).isascii():  # Python rewrites some letters in an expression's names, such as µ
             self._places = {unicodedata.normalize("NFKC", name): j for name, j in self._places.items()} | self._places
 

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from riata import checks, discovery
@@ -17,7 +16,7 @@ from riata.inputs import Inputs
 from riata.options import InferenceOptions, PenaltyOptions, takes
 from riata.per_column import positions
 from riata.progress import Progress
-from riata.verbs.running import call_of, one_mix, run
+from riata.verbs.running import call_of, one_mix, run, unusual
 
 Result = TypeVar("Result", bound=Finding)
 
@@ -157,10 +156,7 @@ def _run(
     has_references: bool = False,
 ) -> Result:
     shared = vars(InferenceOptions.parse(verb, options)).copy()
-    kind, defaults = shared.pop("weight_kind"), verb.__kwdefaults__ or {}
-    call = call_of(
-        verb, X, y, {name: value for name, value in own.items() if not np.array_equal(value, defaults[name])} | options
-    )
+    kind, call = shared.pop("weight_kind"), call_of(verb, X, y, unusual(verb, own) | options)
     result = run(
         X,
         {"y": y},

@@ -107,9 +107,8 @@ def compare(
         and 0.9), "relaxed lasso", "forward selection" and "adaptive lasso". By default, all but the last.
     """
     parsed, names = FoldOptions.parse(compare, options), _method_names(methods)
-    if given := [
-        name for name in ("relax", "blend", "corrected", "adaptive") if options.get(name) not in (None, False)
-    ] + ["penalty"] * (parsed.penalty != "elastic_net"):
+    given = [name for name in ("relax", "blend", "corrected", "adaptive") if options.get(name) not in (None, False)]
+    if given := given + ["penalty"] * (parsed.penalty != "elastic_net"):
         raise InputError(f"compare sets {given[0]} for each of its methods; nested_cv judges one of your own")
     nest = _nester(parsed, checks.whole_number(inner_folds, "inner_folds", 2), choice)
     result = run_on_folds(X, y, parsed, "", lambda data, plan, bar: evaluation.compare(data, names, nest(plan), bar))

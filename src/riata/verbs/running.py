@@ -37,6 +37,12 @@ def call_of(verb: Callable[..., Any], X: object, y: object, options: dict[str, A
     return call_text(verb.__name__, "table" if tables.is_table(X) else "X", y, options)
 
 
+def unusual(verb: Callable[..., Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Those of the verb's own options that are not at their defaults."""
+    defaults = verb.__kwdefaults__ or {}
+    return {name: value for name, value in own.items() if not (np.isscalar(value) and value == defaults[name])}
+
+
 def run(
     X: object,
     per_row: dict[str, Any],
@@ -59,19 +65,15 @@ def run_on_folds(
 ) -> Result:
     folds = options.folds
     has_labels = folds != "loo" if isinstance(folds, str) else hasattr(folds, "__len__") and not is_pairs(folds)
-    per_row = {"y": y, "fold_groups": options.fold_groups, "time": options.time} | (
-        {"folds": folds} if has_labels else {}
-    )
+    per_row = {"y": y, "fold_groups": options.fold_groups, "time": options.time}
+    per_row |= {"folds": folds} if has_labels else {}
 
     def planned(inputs: Inputs, progress: Progress) -> Result:
         given, bound = inputs.prepared.per_row, inputs.prepared.bound
         if bound and bound.kept is not None and (is_pairs(folds) or hasattr(folds, "test_fold")):
             raise InputError("rows were dropped, so folds cannot list row numbers; give a label for each row")
-        return job(
-            inputs,
-            Plan(given.get("folds", folds), given["fold_groups"], options.repeats, given["time"], options.seed),
-            progress,
-        )
+        plan = Plan(given.get("folds", folds), given["fold_groups"], options.repeats, given["time"], options.seed)
+        return job(inputs, plan, progress)
 
     return run(X, per_row, options, call, planned, is_search=True)
 

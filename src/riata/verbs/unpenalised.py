@@ -16,7 +16,7 @@ from riata.progress import Progress
 from riata.results import Stepwise
 from riata.selection import Plan, select_forward
 from riata.solve import TOL
-from riata.verbs.running import call_of, run_on_folds, warn
+from riata.verbs.running import call_of, run_on_folds, unusual, warn
 
 _CRITERIA = ("cv", "aic", "aicc", "bic", "ebic", "cp", "gcv")
 
@@ -53,12 +53,8 @@ def fit_glm(
     """
     parsed = Options.parse(fit_glm, options)
     request = inference.Request.check(covariance, clusters, weight_kind, firth, tol)
-    own = {
-        "covariance": None if covariance == "model" else covariance,
-        "clusters": clusters,
-        "weight_kind": weight_kind,
-    }
-    glm = inference.fit(X, y, request, parsed, call_of(fit_glm, X, y, options | own | {"firth": firth or None}))
+    own = {"covariance": covariance, "clusters": clusters, "weight_kind": weight_kind, "firth": firth, "tol": tol}
+    glm = inference.fit(X, y, request, parsed, call_of(fit_glm, X, y, options | unusual(fit_glm, own)))
     if not glm.converged:
         warnings.warn(glm.findings.failure, ConvergenceWarning, stacklevel=2)
     warn([], glm.aliased)
