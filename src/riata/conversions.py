@@ -25,9 +25,13 @@ class Penalty:
     """
 
     lam: float
+    """The strength, λ."""
     l1_ratio: float = 1.0
+    """The mix: 1 is the lasso, and 0 is ridge."""
     standardize: bool = True
+    """Whether it applies to each coefficient times its column's standard deviation."""
     penalty_factor: tuple[float, ...] | None = None
+    """What multiplies each column's penalty, or None for 1 throughout."""
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -77,14 +81,17 @@ class Penalty:
         return cls(_strength(alpha, "alpha"), l1_ratio, checks.flag(scaled, "scaled"))
 
     def to_sklearn_elastic_net(self, *, scaled: bool = False) -> dict[str, float]:
+        """The `alpha` and `l1_ratio` of `ElasticNet`."""
         self._require_plain("ElasticNet", scaled)
         return {"alpha": self.lam, "l1_ratio": self.l1_ratio}
 
     @classmethod
     def from_sklearn_ridge(cls, alpha: float, *, n: float, scaled: bool = False) -> Self:
+        """For `Ridge`, whose `alpha` is n times λ."""
         return cls.from_sum_of_squares(alpha, 0, n=n, scaled=scaled)
 
     def to_sklearn_ridge(self, *, n: float, scaled: bool = False) -> dict[str, float]:
+        """The `alpha` of `Ridge`."""
         if self._lasso:
             raise InputError(f"Ridge has no lasso part, but l1_ratio is {self.l1_ratio:g}; use to_sklearn_elastic_net")
         self._require_plain("Ridge", scaled)
@@ -98,6 +105,7 @@ class Penalty:
         )
 
     def to_sklearn_logistic(self, *, n: float, scaled: bool = False) -> dict[str, float]:
+        """The `C` and `l1_ratio` of `LogisticRegression` with two classes."""
         self._require_plain("LogisticRegression", scaled)
         total = self.lam * _positive(n, "n")
         return {"C": 1 / total if total else math.inf, "l1_ratio": self.l1_ratio}
@@ -108,6 +116,7 @@ class Penalty:
         return cls(_strength(alpha, "alpha") / _positive(n, "n"), l1_ratio, checks.flag(scaled, "scaled"))
 
     def to_sum_of_squares(self, *, n: float, scaled: bool = False) -> dict[str, float]:
+        """See `from_sum_of_squares`."""
         self._require_plain("the sum-of-squares form", scaled)
         return {"alpha": self.lam * _positive(n, "n"), "l1_ratio": self.l1_ratio}
 
@@ -119,6 +128,7 @@ class Penalty:
         return cls(total, lasso / total if total else 1)
 
     def to_zou_hastie(self, *, n: float) -> dict[str, float]:
+        """See `from_zou_hastie`."""
         if not self.standardize:
             raise InputError("Zou and Hastie's criterion standardises the columns, but this penalty does not")
         self._require_plain("Zou and Hastie's criterion", scaled=True)

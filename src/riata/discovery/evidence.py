@@ -28,6 +28,7 @@ class Evidence(Finding):
     """A test of each coefficient. Arrays have an entry for every column, which is NaN unless it was `tested`."""
 
     tested: Flags
+    """Whether each column was tested."""
 
     caption = "The strongest columns, with 95% limits that do not allow for their number."
 
@@ -58,6 +59,7 @@ class Evidence(Finding):
         return np.flatnonzero(self.adjusted(method) <= checks.number(level, "level", 0, 1))
 
     def table(self) -> Table:
+        """Each column's estimate, 95% limits, and plain and adjusted p-values, in the order of X."""
         lower, upper = self.conf_int().T
         tests = {"p_value": self.p_values, "holm_p_value": self.adjusted(), "bh_p_value": self.adjusted("bh")}
         return Table("term", self.feature_names, self._own_columns() | {"lower": lower, "upper": upper} | tests)
@@ -95,12 +97,16 @@ class Evidence(Finding):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Debiased(Evidence):
+    """The result of `debias`. Arrays have an entry for every column, which is NaN unless it was `tested`."""
+
     estimates: Floats
     """In the units of X. It is NaN for a column that is constant, or that others span."""
     std_errors: Floats
+    """Those of the `estimates`."""
     df_residual: float
     """Of the t distribution, which is the normal one if this is infinite."""
     dispersion: float
+    """The estimate of the noise variance, or of the factor on the family's variance."""
     lasso: Model
     """The fit that was corrected."""
     _is_nodewise: bool
@@ -113,6 +119,7 @@ class Debiased(Evidence):
         return read_only(np.where(self.tested & np.isnan(found), 1.0, found))
 
     def conf_int(self, level: float = 0.95) -> Floats:
+        """The lower and upper Wald limit of each coefficient."""
         return self.estimates[:, None] + np.outer(self.std_errors * critical_value(level, self.df_residual), [-1, 1])
 
     def _adjusted(self, method: str) -> Floats:
@@ -147,6 +154,8 @@ class Debiased(Evidence):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SampleSplit(Evidence):
+    """The result of `sample_split`. Arrays have an entry for every column, which is NaN unless it was `tested`."""
+
     _columns: Indices
     """Those that any split selected. The next three are split × these."""
     _was_selected: Flags
@@ -156,6 +165,7 @@ class SampleSplit(Evidence):
 
     @property
     def n_splits(self) -> int:
+        """The number of random splits."""
         return len(self._dfs)
 
     @property
@@ -175,11 +185,12 @@ class SampleSplit(Evidence):
 
     @property
     def std_errors(self) -> Floats:
-        """Likewise. With several splits, the p-values and limits do not follow from it."""
+        """The median, as for `estimates`. With several splits, the p-values and limits do not follow from it."""
         return self._medians(self._errors)
 
     @lazy
     def p_values(self) -> Floats:
+        """Aggregated over the splits. Each is valid for its own column, and `adjusted` allows for their number."""
         return read_only(self._for_all(np.minimum(multiplicity.aggregated(self._by_split), 1), 1.0))
 
     def conf_int(self, level: float = 0.95) -> Floats:

@@ -26,13 +26,17 @@ class Finding(Reported, ABC):
     """A result with a row for each column."""
 
     schema: Schema
+    """What the fit fixed about its data."""
     converged: bool
+    """Whether all the fits behind it reached `tol`."""
     _n_repeated: float | None
 
     caption: ClassVar[str]
+    """That of the report's plot."""
 
     @property
     def feature_names(self) -> Any:
+        """The names of the columns."""
         return self.schema.feature_names
 
     @abstractmethod
@@ -40,7 +44,8 @@ class Finding(Reported, ABC):
         """A row for each column, in the order of X."""
 
     @abstractmethod
-    def plot(self, axes: Any = None, *, most: int = 20) -> Any: ...
+    def plot(self, axes: Any = None, *, most: int = 20) -> Any:
+        """Draws the `most` notable columns on matplotlib `axes` or new ones; returns them."""
 
     @property
     @abstractmethod

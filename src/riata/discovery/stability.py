@@ -23,9 +23,12 @@ _OFTEN = 0.25
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability(Finding):
+    """The result of `stability`: how often each column was selected."""
+
     frequency: Floats
     """The share of the resamples that selected each column. It is 1 for an unpenalised one."""
     threshold: float
+    """The frequency from which a column is `selected`."""
     bound: float
     """On the expected number of false selections. A bootstrap has none, so it is NaN."""
     n_failed: int
@@ -72,6 +75,7 @@ class Stability(Finding):
         return np.maximum(shares.cumsum(axis=1), self._free[index, None])
 
     def table(self) -> Table:
+        """Each column's frequency and cluster, in the order of X."""
         cluster = np.full(len(self.frequency), np.nan)
         for label, members in enumerate(self._clusters):
             cluster[members] = label

@@ -21,21 +21,29 @@ class Assessment(Reported):
     """How well a whole procedure predicts, with its tuning repeated inside each outer fold."""
 
     mean: float
+    """The score, as a weighted mean over the outer folds."""
     se: float
+    """The standard error of `mean`."""
     measure: str
+    """The name of what was judged."""
     is_gain: bool
+    """Whether more is better, as for the AUC."""
     table: Table
     """Each outer fold's score, its share of the weight, and what was chosen without it."""
     predictions: Floats
     """The mean that each row got when it was held out, averaged over repeats."""
     converged: bool
+    """Whether the model that was chosen in every outer fold converged."""
     scheme: str
+    """How the rows were held out and the model was tuned, in words."""
 
     @property
     def fold_errors(self) -> Floats:
+        """The score on each outer fold."""
         return self.table["score"]
 
     def summary(self, rows: int | None = None) -> Report:
+        """The score, then the folds, or the first `rows` of them."""
         title = f"Held-out {self.measure} {number(self.mean)}, with the standard error {number(self.se, 3)}"
         return Report.of(title, [self.scheme], self.table.head(rows), self.table, [])
 
@@ -45,6 +53,7 @@ class Comparison(Reported):
     """Several methods on the same splits. `comparison["lasso"]` is one's `Assessment`."""
 
     assessments: Mapping[str, Assessment]
+    """Those of the methods, by name."""
     skipped: Mapping[str, str]
     """The methods that have no fit on this data, each with the reason."""
     _test_share: float
@@ -56,6 +65,7 @@ class Comparison(Reported):
 
     @property
     def best(self) -> str:
+        """The name of the method with the best score."""
         return min(self.assessments, key=lambda name: self[name].mean * (-1 if self[name].is_gain else 1))
 
     @property
@@ -79,6 +89,7 @@ class Comparison(Reported):
         return Table("method", tuple(self.assessments), columns)
 
     def summary(self, rows: int | None = None) -> Report:
+        """The methods, or the first `rows` of them, and which cannot be told from the best."""
         table, best = self.table, self[self.best]
         rivals = [
             name for name, low, high in zip(table.labels, table["lower"], table["upper"], strict=True)

@@ -29,6 +29,8 @@ PARTS = ("train", "validation", "test")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Searched):
+    """The result of `validate`: a path, the model that the validation rows chose, and its scores on the test rows."""
+
     path: Path
     """Fitted on the training rows alone, at the chosen mix and blend."""
     curve: Curve

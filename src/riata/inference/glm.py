@@ -102,10 +102,12 @@ class GLM(Reported, WaldResults):
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion. An estimated dispersion or shape counts as a parameter."""
         return 2 * self._n_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
+        """The Bayesian criterion, on `n_observations`."""
         return math.log(self.n_observations) * self._n_parameters - 2 * self.log_likelihood
 
     # Tests
@@ -173,6 +175,7 @@ class GLM(Reported, WaldResults):
         return self._on_rows(lambda fit: diagnoses.variance_inflation(fit, comparison.term_spans(self.schema)))
 
     def residuals(self, kind: Literal["response", "pearson", "deviance"] = "deviance") -> Floats:
+        """One for each training row, not standardised."""
         if kind not in residuals.KINDS:
             raise InputError(f"kind must be one of {listing(residuals.KINDS)}, not {kind!r}")
         return self._per_row(lambda fit: residuals.residuals(fit, kind))
@@ -182,9 +185,11 @@ class GLM(Reported, WaldResults):
         return self._per_row(lambda fit: fit.family.link_function.mean(fit.eta + fit.sample.y_shift))
 
     def leverage(self) -> Floats:
+        """Each training row's entry on the diagonal of the hat matrix."""
         return self._per_row(lambda fit: fit.leverages)
 
     def cooks_distance(self) -> Floats:
+        """How far each training row sways the estimates."""
         return self._per_row(lambda fit: residuals.cooks_distances(fit, self.dispersion))
 
     def plot(self, axes: Any = None) -> Any:  # type: ignore[override]

@@ -38,19 +38,23 @@ class JointGLM(GLM):
 
     @lazy
     def terms(self) -> tuple[str, ...]:
+        """The names of the `estimates`. A multinomial fit's begin with the class."""
         names = (INTERCEPT, *self.feature_names)[not self._has_intercepts :]
         return tuple(f"{output}: {name}" for output in self.outputs[1:] for name in names) if self.outputs else names
 
     @lazy
     def estimates(self) -> Floats:
+        """Each class's intercept and coefficients in turn, or a Cox model's `coef`."""
         return read_only(self._estimate.point[1:])
 
     @property
     def df_residual(self) -> float:
+        """`n_observations`, for each class but the first, less the `rank`."""
         return self.n_observations * max(len(self.outputs) - 1, 1) - self.rank
 
     @property
     def df_null(self) -> float:
+        """The degrees of freedom of `null_deviance`."""
         return self.df_residual + self.rank - self._has_intercepts * (len(self.outputs) - 1)
 
     @property
@@ -60,6 +64,7 @@ class JointGLM(GLM):
         return math.log(size) * self.rank - 2 * self.log_likelihood
 
     def predict_interval(self, X: object, level: float = 0.95, **options: Any) -> Floats:
+        """As `GLM.predict_interval`, for a Cox model only."""
         if self.outputs:
             raise InputError("intervals for predictions are not given for the multinomial family")
         return super().predict_interval(X, level, **options)

@@ -16,12 +16,18 @@ from riata.results.table import number, probability
 
 @dataclass(frozen=True, repr=False)
 class Test:
+    """A χ² or F test."""
+
     __test__ = False  # despite its name, it is not for pytest to collect
 
     name: str
+    """Such as "Likelihood-ratio test"."""
     statistic: float
+    """χ², or F if there is a `df_residual`."""
     df: float
+    """The degrees of freedom; in an F test, the numerator's."""
     p_value: float
+    """The chance of a larger statistic under the null hypothesis."""
     df_residual: float | None = None
     """The denominator's degrees of freedom, in an F test."""
 
@@ -36,6 +42,7 @@ class Test:
 
     @property
     def verdict(self) -> str:
+        """The p-value as text."""
         text = probability(self.p_value)
         return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
 

@@ -27,7 +27,10 @@ INTERCEPT = "(intercept)"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WaldResults(Model):
+    """What a fit without a penalty can say once its rows are gone."""
+
     deviance: float
+    """Twice the log-likelihood's shortfall from that of a perfect fit, at a dispersion of 1."""
     null_deviance: float
     """That of the model with only the intercept, if there is one, and the offset."""
     pearson: float
@@ -37,8 +40,11 @@ class WaldResults(Model):
     n_observations: float
     """The rows of positive weight, with their repeats."""
     weight_kind: str | None
+    """It is "frequency" if the weights repeat rows, "precision" if they divide variances, or None without weights."""
     shape_std_error: float | None
+    """That of an estimated negative binomial `shape`; otherwise None."""
     findings: Findings
+    """What the summary's diagnoses are made from."""
     _iterations: tuple[Iteration, ...]
     _estimate: Estimate
     _covariance: Covariance
@@ -62,6 +68,7 @@ class WaldResults(Model):
 
     @property
     def covariance(self) -> Floats:
+        """The covariance matrix of the `estimates`."""
         root = self._root_in_user_units()
         return root.T @ root
 
@@ -72,6 +79,7 @@ class WaldResults(Model):
 
     @property
     def p_values(self) -> Floats:
+        """The two-sided p-values of the `statistics`."""
         return two_sided(self.statistics, self._covariance.df)
 
     # The fit
@@ -85,10 +93,12 @@ class WaldResults(Model):
 
     @property
     def link(self) -> str:
+        """The link's name, such as "logit"."""
         return self.schema.family.link
 
     @property
     def firth(self) -> bool:
+        """Whether the fit has Firth's penalty."""
         return bool(self._estimate.firth_weight)
 
     @property
@@ -98,10 +108,12 @@ class WaldResults(Model):
 
     @property
     def df_residual(self) -> float:
+        """`n_observations` less the `rank`."""
         return self.n_observations - self.rank
 
     @property
     def df_null(self) -> float:
+        """The degrees of freedom of `null_deviance`."""
         return self.n_observations - self._estimate.has_intercept
 
     @property

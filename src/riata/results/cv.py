@@ -25,23 +25,29 @@ class Curve(Frozen):
     """The held-out `measure` along the grid, for one mix and blend."""
 
     l1_ratio: float
+    """The mix."""
     lambdas: Floats
+    """The grid of λ."""
     mean: Floats
     """The weighted mean over the folds. By default it is the deviance: for the Gaussian family, the squared error."""
     se: Floats
+    """The standard error of each `mean`."""
     converged: Flags
     """Whether every fit at that λ converged. Other points are not chosen, unless there is nothing else."""
     fold_errors: Floats
     """Fold × λ. A model file does not keep them, and leave-one-out has none."""
     measure: str
+    """The name of what was judged."""
     is_gain: bool = False
     """Whether more is better, as for the AUC."""
     blend: float = 1.0
+    """The penalised fit's share, which is 1 unless the fit was relaxed."""
     predictions: Floats | None = None
     """Row × λ, if they were asked for: the mean that each row got when it was held out. A file does not keep them."""
 
     @property
     def label(self) -> str:
+        """The mix and any blend, in words."""
         return f"l1_ratio {self.l1_ratio:g}" + f", blend {self.blend:g}" * (self.blend < 1)
 
     @property
@@ -51,9 +57,11 @@ class Curve(Frozen):
 
     @property
     def least_error(self) -> float:
+        """The least of the `errors` that can be chosen."""
         return float(self._eligible.min(initial=np.inf))
 
     def at(self, places: Flags) -> Curve:
+        """Only these places of the grid."""
         names = "lambdas", "mean", "se", "converged", "fold_errors", "predictions"
         arrays: dict[str, Any] = {
             name: values[..., places] for name in names if (values := getattr(self, name)) is not None
@@ -61,16 +69,19 @@ class Curve(Frozen):
         return replace(self, **arrays)
 
     def followed_by(self, other: Curve) -> Curve:
+        """With the grid of `other` after its own."""
         arrays: dict[str, Any] = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
         arrays = {name: np.concatenate([values, getattr(other, name)], axis=-1) for name, values in arrays.items()}
         return replace(self, **arrays)
 
     @property
     def index_min(self) -> int:
+        """The place of the least error. A tie goes to the larger λ."""
         return simplest_within(self.lambdas, self._eligible, self.least_error)
 
     @property
     def index_1se(self) -> int:
+        """The place of the largest λ whose error is within one standard error of the least."""
         best = self.index_min
         return simplest_within(self.lambdas, self._eligible, self.errors[best] + np.nan_to_num(self.se[best]))
 
@@ -88,17 +99,22 @@ def simplest_within(lambdas: Floats, errors: Floats, limit: float) -> int:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CV(Searched, Stored):
+    """The result of `fit_cv`: the held-out errors along a grid of λ, and the two models that they choose."""
+
     path: Path
     """Fitted on all rows, at the chosen mix."""
     curve: Curve
+    """The errors at the chosen mix and blend."""
     curves: tuple[Curve, ...]
     """One for each mix and blend that was tried, on the same folds."""
     n_folds: int
+    """How many sets of rows were held out."""
     scheme: str
     """How the rows were held out, in words."""
 
     @property
     def l1_ratio(self) -> float:
+        """The chosen mix."""
         return self.curve.l1_ratio
 
     @property
@@ -115,14 +131,17 @@ class CV(Searched, Stored):
 
     @property
     def lambdas(self) -> Floats:
+        """The grid of λ at the chosen mix."""
         return self.curve.lambdas
 
     @property
     def mean(self) -> Floats:
+        """The held-out measure at each λ, as a weighted mean over the folds. By default it is the deviance."""
         return self.curve.mean
 
     @property
     def se(self) -> Floats:
+        """The standard error of each `mean`."""
         return self.curve.se
 
     @property
@@ -137,10 +156,12 @@ class CV(Searched, Stored):
 
     @lazy
     def best(self) -> Model:
+        """The model at `lambda_min`."""
         return self.path[self.curve.index_min]
 
     @lazy
     def one_se(self) -> Model:
+        """The model at `lambda_1se`, which `predict` uses."""
         return self.path[self.curve.index_1se]
 
     @property
@@ -179,6 +200,7 @@ class CV(Searched, Stored):
 
     @property
     def cautions(self) -> list[str]:
+        """What the summary warns of."""
         failures = int(np.count_nonzero(~self.converged))
         notes = ["The least error is at the end of the grid: a smaller lambda, or none, may do as well or better."]
         return notes * self.at_grid_end + [f"NOT CONVERGED at {counted(failures, 'value')} of lambda."] * bool(failures)

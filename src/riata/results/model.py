@@ -34,15 +34,19 @@ class Model(Fitted, Stored):
     coef: Floats
     """One per column, in the units of X. With K classes or responses, it is p × K."""
     intercept: Any
-    """A float, or K of them."""
+    """A float, or one for each class or response."""
     lam: float
+    """The strength of the penalty, λ."""
     l1_ratio: float
+    """The mix: 1 is the lasso, and 0 is ridge."""
     converged: bool
+    """Whether the fit reached `tol`."""
     kkt: float
     """The largest violation of the optimality conditions over all columns, as a share of λ."""
     deviance_ratio: float
     """The share of the null model's deviance that is explained, on the training rows."""
     schema: Schema
+    """What the fit fixed about its data."""
     _baseline: Baseline | Rows | None = field(default=None, kw_only=True)
     """A Cox model's, or the rows from which it follows."""
 
@@ -53,7 +57,7 @@ class Model(Fitted, Stored):
 
     @property
     def used(self) -> Indices:
-        """The positions of those columns."""
+        """The positions of the columns with a non-zero coefficient."""
         return np.flatnonzero(self.coef.any(axis=1) if self.coef.ndim > 1 else self.coef)
 
     @property
@@ -120,6 +124,7 @@ class Model(Fitted, Stored):
 
     @lazy
     def baseline(self) -> Baseline:
+        """What a Cox model's hazards and survival curves are made from."""
         if self._baseline is None:
             raise InputError(f"survival curves and hazards are for the cox family, not {self.family}")
         if isinstance(self._baseline, Baseline):
@@ -180,6 +185,7 @@ class Model(Fitted, Stored):
         )
 
     def coefficient_table(self, rows: int | None = None) -> str:
+        """The coefficients as `summary` prints them."""
         names, values = self._listed(self._by_effect(rows))
         cells = [(name, *(f"{value:.6g}" for value in row)) for name, row in zip(names, values.tolist(), strict=True)]
         lines = [table((f"{self.df:,} of {len(self.coef):,} selected", *(self.outputs or ["coefficient"])), cells)]

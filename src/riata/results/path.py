@@ -31,14 +31,21 @@ class Path(Fitted, Stored):
     """Each array has one entry per λ, with the meaning that it has in `Model`. `path[i]` is the i-th model."""
 
     lambdas: Floats
+    """The grid of λ."""
     coefs: sparse.csr_array
     """With K outputs, a row is a model's `coef` flattened: entry j·K + k belongs to column j and output k."""
     intercepts: Floats
+    """One for each λ, or a row of K."""
     converged: Flags
+    """Whether each fit reached `tol`."""
     kkt: Floats
+    """Each model's largest violation of the optimality conditions, as a share of its λ."""
     deviance_ratio: Floats
+    """The share of the null model's deviance that each model explains, on the training rows."""
     l1_ratio: float
+    """The mix, which all the models share."""
     schema: Schema
+    """What the fit fixed about its data."""
     _rows: Rows | None = None
     """Only if the criteria or the baselines need them. A saved or pickled copy has none; see `with_data`."""
     _baselines: Baseline | None = None

@@ -24,15 +24,18 @@ class Stepwise(Searched):
 
     _path: Path
     criterion: str
+    """What was judged at each step, in words."""
     values: Floats
+    """The criterion after each number of steps."""
     se: Floats
-    """NaN without cross-validation."""
+    """The standard errors of the `values`, which are NaN without cross-validation."""
     n_steps: int
-    """Those of `best`."""
+    """The number of steps in `best`."""
     _n_steps_1se: int
 
     @lazy
     def best(self) -> Model:
+        """The model with the best of the `values`, which `predict` uses."""
         return self[self.n_steps]
 
     @property

@@ -35,12 +35,16 @@ class Table:
     """`table["p_value"]` is a column, `table.row("age")` is a row, and `table.to_frame()` is a data frame."""
 
     heading: str
+    """What the labels name, such as "term"."""
     labels: Sequence[str]
+    """One for each row."""
     _columns: Mapping[str, Array]
     note: str = ""
+    """The text that is printed under it."""
 
     @property
     def columns(self) -> Mapping[str, Array]:
+        """The read-only arrays, by name."""
         return MappingProxyType({name: read_only(np.asarray(values)) for name, values in self._columns.items()})
 
     def __len__(self) -> int:
@@ -52,6 +56,7 @@ class Table:
         return self.columns[column]
 
     def row(self, label: str) -> dict[str, Any]:
+        """The values of the row with this label, by column."""
         if label not in self.labels:
             raise KeyError(f"no row is named {label!r}; there are {listing(self.labels)}")
         return {name: values[self.labels.index(label)].item() for name, values in self.columns.items()}
@@ -110,10 +115,15 @@ class Report(Summary):
     """Text that also shows as HTML in a notebook, and whose main table converts to a data frame."""
 
     heading: str
+    """The title."""
     table: Table
+    """All of the main table."""
     shown: Table
+    """The part of it that is printed."""
     facts: Sequence[str]
+    """The lines under the title."""
     findings: Sequence[str]
+    """The diagnoses or conclusions, one in each item."""
     _html: str
 
     @classmethod
@@ -126,6 +136,7 @@ class Report(Summary):
         findings: Sequence[str],
         heading: str = "Findings",
     ) -> Report:
+        """Lays out these parts. `heading` stands above the findings."""
         bullets = [_wrapped(finding, "- ") for finding in findings]
         parts = ["\n".join(map(_wrapped, [title, *facts])), repr(shown), "\n".join([heading, *bullets])]
         report = cls("\n\n".join(parts if findings else parts[:-1]))

@@ -30,6 +30,8 @@ _REACH = 10.0  # times the size of the largest coefficient
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate(Shown):
+    """The result of `Model.certify`: how near a model is to its optimum, worked out from the data."""
+
     kkt: float
     """The largest of the `residuals`, and of the intercept's."""
     gap: float
@@ -37,7 +39,9 @@ class Certificate(Shown):
     residuals: Floats
     """Each column's violation of its optimality condition, as a share of λ (at 0, of the largest null gradient)."""
     objective: float
+    """Its value at the model's coefficients."""
     feature_names: Sequence[str]
+    """The columns that the `residuals` belong to."""
 
     def table(self, rows: int | None = None) -> Table:
         """The columns with the largest residuals first."""

@@ -24,6 +24,8 @@ _MOST_PAIRED = 20  # members of one cluster
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Grouping(Reported):
+    """The result of `Model.grouping`: the clusters of correlated columns around the selected ones."""
+
     clusters: tuple[tuple[str, ...], ...]
     """The members of each, with the largest effect first."""
     arbitrary: tuple[int, ...]
@@ -33,6 +35,7 @@ class Grouping(Reported):
     pairs: Table
     """The selected members in pairs, among the 20 largest of a cluster, with any guaranteed `bound`."""
     threshold: float
+    """The least size of correlation that joins two columns."""
 
     _brief_rows = 40
 

@@ -36,12 +36,17 @@ class BiasVariance(Shown):
     """Each array has one entry per λ."""
 
     lambdas: Floats
+    """The grid of λ."""
     bias_squared: Floats
+    """The part of the `error` that remains on average over the noise."""
     variance: Floats
+    """The part of the `error` that comes from the noise."""
     se: Floats
     """The standard error that simulation leaves in `error`. It is 0 for the closed form."""
     l1_ratio: float
+    """The mix."""
     target: Target
+    """Whose error it is: "prediction" or "coefficients"."""
     draws: int | None
     """The number of simulated responses, or None for the closed form."""
 
@@ -49,6 +54,7 @@ class BiasVariance(Shown):
 
     @property
     def error(self) -> Floats:
+        """The expected squared error: `bias_squared` plus `variance`."""
         return self.bias_squared + self.variance
 
     @property
