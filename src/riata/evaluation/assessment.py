@@ -12,45 +12,48 @@ import scipy
 from riata import plots
 from riata.arrays import Floats
 from riata.results import Report, Table
+from riata.results.base import Reported
 from riata.results.table import number
-from riata.results.text import Frozen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Assessment(Frozen):
+class Assessment(Reported):
     """How well a whole procedure predicts, with its tuning repeated inside each outer fold."""
 
     mean: float
+    """The score, as a weighted mean over the outer folds."""
     se: float
+    """The standard error of `mean`."""
     measure: str
+    """The name of what was judged."""
     is_gain: bool
+    """Whether more is better, as for the AUC."""
     table: Table
     """Each outer fold's score, its share of the weight, and what was chosen without it."""
     predictions: Floats
     """The mean that each row got when it was held out, averaged over repeats."""
     converged: bool
+    """Whether the model that was chosen in every outer fold converged."""
     scheme: str
+    """How the rows were held out and the model was tuned, in words."""
 
     @property
     def fold_errors(self) -> Floats:
+        """The score on each outer fold."""
         return self.table["score"]
 
     def summary(self, rows: int | None = None) -> Report:
+        """The score, then the folds, or the first `rows` of them."""
         title = f"Held-out {self.measure} {number(self.mean)}, with the standard error {number(self.se, 3)}"
         return Report.of(title, [self.scheme], self.table.head(rows), self.table, [])
 
-    def __repr__(self) -> str:
-        return str(self.summary(20))
-
-    def _repr_html_(self) -> str:
-        return self.summary(20)._repr_html_()
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Reported):
     """Several methods on the same splits. `comparison["lasso"]` is one's `Assessment`."""
 
     assessments: Mapping[str, Assessment]
+    """Those of the methods, by name."""
     skipped: Mapping[str, str]
     """The methods that have no fit on this data, each with the reason."""
     _test_share: float
@@ -62,6 +65,7 @@ class Comparison:
 
     @property
     def best(self) -> str:
+        """The name of the method with the best score."""
         return min(self.assessments, key=lambda name: self[name].mean * (-1 if self[name].is_gain else 1))
 
     @property
@@ -84,7 +88,8 @@ class Comparison:
         }
         return Table("method", tuple(self.assessments), columns)
 
-    def summary(self) -> Report:
+    def summary(self, rows: int | None = None) -> Report:
+        """The methods, or the first `rows` of them, and which cannot be told from the best."""
         table, best = self.table, self[self.best]
         rivals = [
             name for name, low, high in zip(table.labels, table["lower"], table["upper"], strict=True)
@@ -97,7 +102,7 @@ class Comparison:
         ]
         findings = [f"The best is {self.best}; {verdict}."] * (len(table) > 1)
         findings += [f"Skipped {name}: {reason}." for name, reason in self.skipped.items()]
-        return Report.of(f"Held-out {best.measure}", facts, table, table, findings)
+        return Report.of(f"Held-out {best.measure}", facts, table.head(rows), table, findings)
 
     def plot(self, axes: Any = None) -> Any:
         """Draws each method's difference from the best, with its limits, on matplotlib `axes` or new ones."""
@@ -106,9 +111,3 @@ class Comparison:
         return plots.coefficients(
             table.labels, table["difference"], np.column_stack([table["lower"], table["upper"]]), label, axes
         )
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

@@ -16,23 +16,15 @@ from riata.families import CoxLoss, Family, plain_loss
 from riata.inference import comparison
 from riata.inference.covariance import Covariance
 from riata.inference.diagnoses import Findings
-from riata.inference.glm import GLM, INTERCEPT
+from riata.inference.glm import GLM
 from riata.inference.rows import Estimate, Evaluated, Rows
 from riata.inference.summary import Inspection
+from riata.inference.wald import INTERCEPT
 from riata.inputs import checked_sample
 from riata.lazy import lazy
 from riata.penalties import Form
-from riata.results import Baseline, Model, Schema, Table
-from riata.solve import (
-    Basis,
-    Iteration,
-    JointFit,
-    Problem,
-    Sample,
-    Subproblem,
-    find_rank,
-    fit_jointly,
-)
+from riata.results import Baseline, Schema, Table
+from riata.solve import Basis, Iteration, JointFit, Problem, Sample, Subproblem, find_rank, fit_jointly
 
 Result = TypeVar("Result")
 
@@ -46,19 +38,23 @@ class JointGLM(GLM):
 
     @lazy
     def terms(self) -> tuple[str, ...]:
+        """The names of the `estimates`. A multinomial fit's begin with the class."""
         names = (INTERCEPT, *self.feature_names)[not self._has_intercepts :]
         return tuple(f"{output}: {name}" for output in self.outputs[1:] for name in names) if self.outputs else names
 
     @lazy
     def estimates(self) -> Floats:
+        """Each class's intercept and coefficients in turn, or a Cox model's `coef`."""
         return read_only(self._estimate.point[1:])
 
     @property
     def df_residual(self) -> float:
+        """`n_observations`, for each class but the first, less the `rank`."""
         return self.n_observations * max(len(self.outputs) - 1, 1) - self.rank
 
     @property
     def df_null(self) -> float:
+        """The degrees of freedom of `null_deviance`."""
         return self.df_residual + self.rank - self._has_intercepts * (len(self.outputs) - 1)
 
     @property
@@ -67,10 +63,8 @@ class JointGLM(GLM):
         size = self.n_observations if self.outputs else self.findings.events
         return math.log(size) * self.rank - 2 * self.log_likelihood
 
-    def predict(self, X: object, **options: Any) -> Any:
-        return Model.predict(self, X, **options)
-
     def predict_interval(self, X: object, level: float = 0.95, **options: Any) -> Floats:
+        """As `GLM.predict_interval`, for a Cox model only."""
         if self.outputs:
             raise InputError("intervals for predictions are not given for the multinomial family")
         return super().predict_interval(X, level, **options)
@@ -97,9 +91,8 @@ class JointGLM(GLM):
 
     @lazy
     def _inspection(self) -> Inspection:
-        return Inspection(
-            Table("term", (), {"df": np.empty(0, int), "vif": np.empty(0), "generalised_vif": np.empty(0)}), None, None
-        )
+        columns = {"df": np.empty(0, int), "vif": np.empty(0), "generalised_vif": np.empty(0)}
+        return Inspection(Table("term", (), columns), None, None)
 
     def _on_rows(self, job: Callable[[Evaluated], Result]) -> Result:
         raise InputError(
@@ -114,9 +107,8 @@ class JointGLM(GLM):
         def on_design(design: Design) -> Result:
             if (design.n_rows, design.n_columns, loss.family) == (len(loss.y), len(self.coef), schema.family):
                 coefs = self.coef.reshape(len(self.coef), loss.family.n_outputs)
-                etas = (design.times(np.arange(len(coefs)), coefs) + self.intercept).T.reshape(
-                    1, *loss.family.lanes, -1
-                )
+                etas = design.times(np.arange(len(coefs)), coefs) + self.intercept
+                etas = etas.T.reshape(1, *loss.family.lanes, -1)
                 if math.isclose(2 * schema.recipe.total_weight * loss.values(etas)[0], self.deviance, rel_tol=1e-7):
                     return job(checked_sample(design, loss, self.feature_names, schema.recipe.fit_intercept))
             raise InputError("these are not the rows that the model was fitted on, or X has been changed since the fit")
