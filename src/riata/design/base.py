@@ -15,6 +15,7 @@ from riata.design.columns import Columns
 from riata.design.moments import Moments
 from riata.design.single import SingleColumns
 from riata.errors import InputError
+from riata.kernels.compact import Sketched
 from riata.lazy import lazy
 from riata.workers import Workers
 
@@ -139,6 +140,10 @@ class Design(ABC):
 
     def single(self, index: Indices, centre: Floats, scale: Floats, weights: Floats) -> SingleColumns | None:
         """The `columns` on the rows that have weight, in single precision, if this storage gains from that."""
+        return None
+
+    def sketched(self, centre: Floats, scale: Floats) -> tuple[Sketched, Floats, Floats] | None:
+        """X as `kernels.compact` reads it, with `Sketch.units`; if it is small, and prepared for scans."""
         return None
 
     def prepare_scans(self, centred: bool) -> None:  # noqa: B027 (most storages need no preparation)

@@ -24,13 +24,16 @@ from riata.design.columns import (
 from riata.design.single import SingleColumns
 from riata.design.sketch import Sketch
 from riata.kernels import dense as kernels
+from riata.kernels.compact import Sketched
 from riata.kernels.nearby import DEPTH
 from riata.kernels.simd import THREE
+from riata.lazy import lazy
 from riata.workers import Workers
 
 _ALWAYS_COPIED_BYTES = 4 << 20
 _COPY_BUDGET_BYTES = 96 << 20
 _TASK_ENTRIES = 1 << 20
+_COMPACT_ENTRIES = 5 << 20
 _CACHED_ENTRIES = 1 << 14
 
 
@@ -210,6 +213,16 @@ class DenseDesign(Design):
             mean, variance = self.plain_moments
             centre, square = (mean, variance) if centred else (np.zeros_like(mean), variance + mean * mean)
             self._sketch = Sketch(self._X, self._by_rows, centre, np.sqrt(square * self.n_rows), self.workers)
+
+    def sketched(self, centre: Floats, scale: Floats) -> tuple[Sketched, Floats, Floats] | None:
+        is_usable = self._X.dtype == np.float64 and self._X.flags.forc
+        if self._sketch is None or self._X.size > (_COMPACT_ENTRIES if is_usable else _TASK_ENTRIES):
+            return None
+        return self._sketch.for_kernels(self._X if is_usable else self._as_doubles), *self._sketch.units(centre, scale)
+
+    @lazy
+    def _as_doubles(self) -> Floats:
+        return np.array(self._X, float)
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
         return (self._sketch.scan if self._sketch else super().scan)(residuals, centre, scale)

@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from riata.arrays import Array, Floats, aligned_empty, spans
+from riata.arrays import Array, Floats, aligned_empty, read_only, spans
 from riata.design.base import Scan
 from riata.kernels import dense as kernels
+from riata.kernels.compact import BATCH, Sketched
 from riata.kernels.simd import TILE_COLUMNS, TILE_RESIDUALS
 from riata.workers import Workers
 
@@ -27,6 +28,7 @@ class Sketch:
         self._units = lengths / self._length
         self._tiles = aligned_empty((-(-p // TILE_COLUMNS), -(-n // 2), TILE_COLUMNS), np.int32)
         self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), 16))
+        self._last_units: tuple[Floats, Floats, Floats] | None = None
         factor = np.divide(1, self._units, out=np.zeros(p), where=lengths > 0)
 
         def pack(tiles: slice) -> None:
@@ -40,6 +42,33 @@ class Sketch:
         workers.map(pack, self._tasks)
         self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), len(self._tiles) // 32))
 
+    def for_kernels(self, X: Array) -> Sketched:
+        """With arrays of its own for scans. X must be contiguous float64."""
+        (row_step, column_step), (count, pairs, _) = (stride // 8 for stride in X.strides), self._tiles.shape
+        return Sketched(
+            read_only(X.ravel("K")),
+            row_step,
+            column_step,
+            self._tiles,
+            self._length,
+            self._slack,
+            np.zeros((BATCH // TILE_RESIDUALS, pairs, TILE_RESIDUALS, 2), np.int16),
+            np.zeros(BATCH, np.float32),
+            np.empty((BATCH, count * TILE_COLUMNS), np.float32),
+            np.empty((2, X.shape[1]), np.float32),
+            np.empty((2, 1024), np.float32),
+        )
+
+    def units(self, centre: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        """A scan's unit per length of its longest residual, and its further error per sum of a residual.
+
+        A fold's centre differs from the sketch's, which matters only as far as the residuals fail to sum to 0.
+        """
+        last = self._last_units
+        if last is None or last[0] is not scale:
+            last = self._last_units = scale, self._units / self._length / scale, np.abs(centre - self._centre) / scale
+        return last[1:]
+
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
         groups, pairs = -(-len(residuals) // TILE_RESIDUALS), self._tiles.shape[1]
         packed = np.zeros((groups, pairs, TILE_RESIDUALS, 2), np.int16)
@@ -51,9 +80,5 @@ class Sketch:
             kernels.packed_products(self._tiles, tiles.start, tiles.stop, packed, shares, out)
 
         self._workers.map(multiply, self._tasks)
-        unit = self._units * (longest / self._length)
-        unit /= scale
-        error = self._slack * unit
-        if centre is not self._centre:  # that of a fold matters only as far as the residuals fail to sum to 0
-            error += np.abs(centre - self._centre) * drift / scale
-        return Scan(out[: len(residuals)], unit, error)
+        units, drifts = self.units(centre, scale)
+        return Scan(out[: len(residuals)], units * longest, units * (self._slack * longest) + drifts * drift)

@@ -239,7 +239,9 @@ def reach_of(earlier: float, last: float, lam: float) -> float:
 
 
 @kernel
-def follow(quadratic: Quadratic, lambdas: Floats, noise: float, slack: float, points: Floats, gradients: Floats) -> bool:
+def follow(
+    quadratic: Quadratic, lambdas: Floats, noise: float, slack: float, points: Floats, gradients: Floats
+) -> bool:
     """Minimises exactly at each λ after the first two, whose solutions are given. `noise` is that at zero.
 
     Says whether every violation came down to the noise, plus `slack` times λ.

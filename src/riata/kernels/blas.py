@@ -44,6 +44,7 @@ def _routine(name: str, kinds: str, result: Any = types.void, library: str = "bl
 axpy = _routine("daxpy", "idaiai")
 copy = _routine("dcopy", "iaiai")
 dot = _routine("ddot", "iaiai", types.float64)
+gemm = _routine("dgemm", "cciiidaiaidai")
 gemv = _routine("dgemv", "ciidaiaidai")
 posv = _routine("dposv", "ciiaiaia", library="lapack")  # the last array gets the status, in 32 bits
 syrk = _routine("dsyrk", "cciidaidai")

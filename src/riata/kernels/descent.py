@@ -139,7 +139,9 @@ def sweep(sweeps: Sweeps, forcing: float, most_sweeps: int) -> int:
             old = load(state, STEP)
             guess = old + momentum * (old - load(state, BEFORE))
             others = product - load(state, SHARE) * guess - load(state, SUM) * inverse_total * total
-            step = least(most(load(state, TO_ZERO), load(state, IF_POSITIVE) - others), load(state, IF_NEGATIVE) - others)
+            step = least(
+                most(load(state, TO_ZERO), load(state, IF_POSITIVE) - others), load(state, IF_NEGATIVE) - others
+            )
             step = least(most(step, load(state, TO_LOWER)), load(state, TO_UPPER))
             store(state, STEP, step)
             store(state, BEFORE, old)

@@ -65,9 +65,7 @@ def _bend(formula: int, anchor: Floats, changes: Floats, grown: Floats) -> float
 
 
 @kernel
-def changes(
-    tiles: Array, formula: int, anchors: Array, used: Indices, steps: Array, work: Array, out: Floats
-) -> None:
+def changes(tiles: Array, formula: int, anchors: Array, used: Indices, steps: Array, work: Array, out: Floats) -> None:
     """Adds the changes in the gradients to the columns of `out`, and each loss's rise above its tangent to the last row.
 
     `steps` (group × `used` column × 4) lead from the anchor to the points. For each tile, `anchors` has the weights,

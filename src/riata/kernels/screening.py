@@ -7,7 +7,7 @@ signs, and are 0 for a direction that a bound shuts.
 import numpy as np
 
 from riata.arrays import Floats
-from riata.kernels.jit import kernel
+from riata.kernels.jit import helper, kernel
 
 
 @kernel
@@ -26,9 +26,22 @@ def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, wor
             bounds[j] = max((highest[j] * units[j] + errors[j]) * down[j], (lowest[j] * units[j] - errors[j]) * up[j])
 
 
+@helper
+def forecast_shares(last: float, earlier: float, goal: float) -> tuple[float, float]:
+    """Of the gradients over λ at two values of λ, in that at `goal`. Gradients are linear until the active set changes."""
+    reach = (last - goal) / (earlier - last) if earlier > last * 1.001 else 0.0
+    return (1 + reach) * last / goal, -reach * earlier / goal
+
+
 @kernel
 def forecast(
-    current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats, rates: Floats, out: Floats
+    current: Floats,
+    last: Floats,
+    earlier: Floats,
+    shares: tuple[float, float],
+    unit: Floats,
+    rates: Floats,
+    out: Floats,
 ) -> None:
     """Two entry levels for each column: that of the gradient `shares[0] · last + shares[1] · earlier`, and a rank.
 

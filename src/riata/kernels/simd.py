@@ -130,7 +130,9 @@ def _dot_tile(typing_context: Any, three: Any, four: Any, out: Any, counts: Any)
             _prefetch(builder, _at(builder, three, builder.add(ahead, builder.mul(step, size(64))), ir.IntType(8)))
 
             def load(base: Any, row: int) -> Any:
-                return builder.load(_place(builder, base, builder.add(t, builder.mul(depth, size(row))), vector), align=4)
+                return builder.load(
+                    _place(builder, base, builder.add(t, builder.mul(depth, size(row))), vector), align=4
+                )
 
             lefts = [load(three, j) for j in range(THREE)]
             for k in range(FOUR):

@@ -68,20 +68,22 @@ class GroupLasso(ElasticNet):
         return np.where(self.selectable[columns], self.labels[columns], len(self._sizes) + columns)
 
     @lazy
-    def _entry_rates(self) -> Floats:
+    def entry_rates(self) -> Floats:
         return np.array([self.lasso, np.divide(1, self.norm, out=np.zeros(len(self.norm)), where=self.selectable)])
 
     def entry_level(self, gradients: Floats, columns: Indices) -> Floats:
         """`columns` must be whole groups."""
-        labels, rates = np.unique(self.labels[columns], return_inverse=True)[1], self._entry_rates.take(columns, 1)
+        labels, rates = np.unique(self.labels[columns], return_inverse=True)[1], self.entry_rates.take(columns, 1)
         exact, rows = (np.ones(len(columns)), np.zeros(len(columns))), np.atleast_2d(gradients)
         return np.reshape([_levels(row[None], *exact, rates, labels, len(labels)) for row in rows], gradients.shape)
 
     def entry_bounds(self, values: Floats, unit: Floats, error: Floats) -> Floats:
-        return _levels(values, unit, error, self._entry_rates, self.labels, len(self._sizes))
+        return _levels(values, unit, error, self.entry_rates, self.labels, len(self._sizes))
 
-    def entry_forecast(self, current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats) -> Floats:
-        weights, exact = shares.astype(last.dtype), np.zeros(len(unit))
+    def entry_forecast(
+        self, current: Floats, last: Floats, earlier: Floats, shares: tuple[float, float], unit: Floats
+    ) -> Floats:
+        weights, exact = np.array(shares, last.dtype), np.zeros(len(unit))
         now, ahead = (self.entry_bounds(row[None], unit, exact) for row in (current, weights @ [last, earlier]))
         return np.array([ahead, now + 0.65 * np.maximum(ahead - now, 0)])
 

@@ -100,7 +100,7 @@ class ElasticNet:
         return not self.kinks[self.movable].any()
 
     @lazy
-    def _entry_rates(self) -> Floats:
+    def entry_rates(self) -> Floats:
         rates = np.empty((2, len(self.lasso)))
         rates[0] = np.where(self.movable & (self.lasso > 0), 1 / self.lasso, 0)
         np.negative(rates[0], out=rates[1])
@@ -110,19 +110,21 @@ class ElasticNet:
 
     def entry_level(self, gradients: Floats, columns: Indices) -> Floats:
         """The λ below which resting `columns` move, given their gradients."""
-        downwards, upwards = self._entry_rates[:, columns]
+        downwards, upwards = self.entry_rates[:, columns]
         return np.maximum(gradients * downwards, gradients * upwards)
 
     def entry_bounds(self, values: Floats, unit: Floats, error: Floats) -> Floats:
         """The highest `entry_level` of each column, for gradients `values · unit ± error`."""
         out, work = np.empty(len(unit)), np.empty((2, 1024), values.dtype)
-        screening.entry_bounds(np.ascontiguousarray(values), unit, error, self._entry_rates, work, out)
+        screening.entry_bounds(np.ascontiguousarray(values), unit, error, self.entry_rates, work, out)
         return out
 
-    def entry_forecast(self, current: Floats, last: Floats, earlier: Floats, shares: Floats, unit: Floats) -> Floats:
+    def entry_forecast(
+        self, current: Floats, last: Floats, earlier: Floats, shares: tuple[float, float], unit: Floats
+    ) -> Floats:
         """See `kernels.screening.forecast`."""
         out = np.empty((2, len(unit)), np.float32)
-        screening.forecast(current, last, earlier, shares, unit, self._entry_rates, out)
+        screening.forecast(current, last, earlier, shares, unit, self.entry_rates, out)
         return out
 
     def value(self, coefs: Floats, columns: Indices | slice = slice(None)) -> Floats:

@@ -167,6 +167,8 @@ class _Together:
         descent.move(sweeps, gradients[:, 0].copy(), trials)
         trials[~is_live] = points[~is_live]
         for k in is_live.nonzero()[0]:
-            fall = gradients[k] @ (points[k] - trials[k]) - problem.penalty.change(run.terms, lambdas[k], points[k], trials[k])
+            fall = gradients[k] @ (points[k] - trials[k]) - problem.penalty.change(
+                run.terms, lambdas[k], points[k], trials[k]
+            )
             ledger[k, PROMISE] = max(fall / 2, 1e-300)
         return sweeps.lanes[IS_MET, : len(points)] > 0

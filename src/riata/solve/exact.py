@@ -8,7 +8,7 @@ from riata.arrays import EPSILON, Floats, Indices, spans
 from riata.kernels import active_set
 from riata.kernels.penalty import LASSO
 from riata.solve.methods import History, Solved, alternately
-from riata.solve.problem import Subproblem
+from riata.solve.problem import Problem, Subproblem
 
 _ROWS_AT_ONCE = 512  # of the Gram matrix
 
@@ -17,7 +17,11 @@ class Factor:
     """The active-set method's state, with room for the working set to grow."""
 
     def __init__(self) -> None:
-        self._square, self._order, self._vectors = np.empty((0, 0)), np.zeros(1, np.int64), np.empty((active_set.VECTORS, 0))
+        self._square, self._order, self._vectors = (
+            np.empty((0, 0)),
+            np.zeros(1, np.int64),
+            np.empty((active_set.VECTORS, 0)),
+        )
 
     def of(self, sub: Subproblem, hessian: Floats) -> active_set.Quadratic:
         """Carries on with a Hessian whose entries for the members are unchanged."""
@@ -26,7 +30,9 @@ class Factor:
             order, vectors = np.zeros(room + 1, np.int64), np.zeros((active_set.VECTORS, room))
             order[:size], order[-1], vectors[:, :old] = self._order[:size], size, self._vectors
             self._square, self._order, self._vectors = _grown(self._square, room, size), order, vectors
-        return active_set.Quadratic(hessian, sub.terms, self._square, self._order, self._vectors, sub.sample.workers.stop)
+        return active_set.Quadratic(
+            hessian, sub.terms, self._square, self._order, self._vectors, sub.sample.workers.stop
+        )
 
     def anew(self, sub: Subproblem, hessian: Floats) -> active_set.Quadratic:
         self._order[-1] = 0
@@ -45,6 +51,11 @@ def _grown(square: Floats, room: int, keep: int) -> Floats:
     grown = np.empty((room, room))
     grown[:keep, :keep] = square[:keep, :keep]
     return grown
+
+
+def slack_of(problem: Problem, lasso: Floats) -> float:
+    """A ridge part is solved for by iterations, which a fold may end at this share of λ, where `tol` is certain."""
+    return 0.0 if problem.is_reported else float(problem.tol / 4 * lasso.min(initial=1))
 
 
 class LeastSquares:
@@ -69,8 +80,7 @@ class LeastSquares:
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         self._update_gram(sub)
         problem, starts, noise = sub.problem, sub.evaluate(history.points).gradients, 4 * EPSILON * sub.sample.slope
-        # A ridge part is solved for by iterations, which a fold may end where `tol` is certain.
-        slack = 0.0 if problem.is_reported else problem.tol / 4 * sub.terms[1:, LASSO].min(initial=1)
+        slack = slack_of(problem, sub.terms[1:, LASSO])
 
         def follow(run: int, lambdas: Floats) -> Solved:
             points, gradients = np.empty((2, 2 + len(lambdas), sub.width))

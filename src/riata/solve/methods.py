@@ -33,7 +33,12 @@ class Method(Protocol):
 
 def alternately(sub: Subproblem, lambdas: Floats, solve: Callable[[int, Floats], Solved]) -> Solved:
     """`solve(0, lambdas)`. But a factor is updated by one thread, so outside the folds two large ones take every other λ."""
-    if not sub.problem.is_reported or len(lambdas) < 4 or sub.width < _WIDTH_FOR_TWO or not sub.problem.penalty.is_convex:
+    if (
+        not sub.problem.is_reported
+        or len(lambdas) < 4
+        or sub.width < _WIDTH_FOR_TWO
+        or not sub.problem.penalty.is_convex
+    ):
         return solve(0, lambdas)
     return _interleaved(*sub.sample.workers.map(lambda k: solve(k, lambdas[k::2]), (0, 1)))
 

@@ -32,7 +32,9 @@ class Nearby:
         sample, formula = sub.sample, sub.sample.family.formula
         if formula is None or not sample.family.is_by_row:
             return None
-        columns = sample.design.single(sub.index, sample.centre[sub.index], sample.scale[sub.index], sample.loss.weights)
+        columns = sample.design.single(
+            sub.index, sample.centre[sub.index], sample.scale[sub.index], sample.loss.weights
+        )
         return columns and cls(sub, columns, formula)
 
     def _anchor(self, point: Floats) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Floats
+from riata.families import Loss
 from riata.kernels import newton
 from riata.kernels.newton import (
     BEND,
@@ -142,14 +143,20 @@ def _fresh_hessian(source: Subproblem | Nearby, run: Run, row: int) -> Floats:
     return source.hessian(run.vectors[POINT, row])
 
 
+def row_data(loss: Loss, count: int) -> Floats:
+    """The table that `kernels.newton.advance` reads, with room for `count` rows of slopes."""
+    data = np.empty((DATA + count, len(loss.y)))
+    data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
+    data[3] = 0 if loss.offset is None else loss.offset
+    return data
+
+
 def _in_turn(
     sub: Subproblem, run: Run, hessian: Floats, hold: Callable[[Subproblem, Floats], Any], columns: Floats
 ) -> Solved:
     """Columns in cache are cheap to read again, so each λ starts from the one before."""
-    loss, data = sub.sample.loss, np.empty((DATA + len(run.ledger), columns.shape[1]))
-    data[0], data[1], data[2] = loss.y, loss.constants, loss.weights
-    data[3] = 0 if loss.offset is None else loss.offset
-    row, end, formula = HISTORY, len(run.ledger), loss.family.formula
+    row, end, formula = HISTORY, len(run.ledger), sub.sample.family.formula
+    data = row_data(sub.sample.loss, end)
     assert formula is not None
     while (row := newton.advance(run, hold(sub, hessian), row, row - 1, 0.0, columns, formula, data)) < end:
         sub.sample.workers.checkpoint()

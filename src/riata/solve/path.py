@@ -9,6 +9,7 @@ import numpy as np
 from riata.arrays import Flags, Floats, Indices
 from riata.solve.batch import Batch
 from riata.solve.choice import Chooser
+from riata.solve.compact import CompactPath
 from riata.solve.methods import History
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.screening import Screen
@@ -18,23 +19,54 @@ _LONGEST_STEP = 0.5  # the least ratio of successive λ; a longer way is broken 
 _LONGEST_CONCAVE_STEP = 0.9  # there the way decides which solution is found
 _DEEPEST_WAY = 1e-12
 _UNSCREENED_BATCH = 50
-_CHEAP_GRAM = 6e7  # operations, which take about as long as a path spends on choosing working sets
 
 
 def needs_screening(problem: Problem) -> bool:
     """Whether a working set pays, or the path should hold every column from the start."""
-    sample, waiting = problem.sample, np.count_nonzero(problem.penalty.selectable) // problem.sample.family.n_outputs
-    is_one_gram = sample.family.is_least_squares and not (problem.penalty.is_blockwise or sample.design.is_sparse)
-    if is_one_gram and waiting**2 * (sample.design.n_rows + 100) < _CHEAP_GRAM:
-        return False
-    return sample.moments is None and waiting > sample.design.widest_unscreened
+    waiting = np.count_nonzero(problem.penalty.selectable) // problem.sample.family.n_outputs
+    return problem.sample.moments is None and waiting > problem.sample.design.widest_unscreened
+
+
+def follow(problem: Problem, start: Batch, screen: Screen | None, lambdas: Floats) -> Iterator[Batch]:
+    """The solutions at decreasing, positive `lambdas`, down from a known one.
+
+    `screen` holds the gradients at `start`. Without it, the working set is every column.
+    """
+    route, wanted = _with_waypoints(problem, start.lambdas[-1], lambdas, is_screened=screen is not None)
+    for batch in _along(problem, start, screen, route):
+        reported, wanted = wanted[: len(batch.lambdas)], wanted[len(batch.lambdas) :]
+        if reported.any():
+            yield batch if reported.all() else batch.select(reported)
+
+
+def _along(problem: Problem, start: Batch, screen: Screen | None, route: Floats) -> Iterator[Batch]:
+    if screen and (compact := CompactPath.of(problem, start)):
+        for batch in compact.follow(route):
+            if len(batch.lambdas):
+                start, screen, route = batch.select(slice(-1, None)), None, route[len(batch.lambdas) :]
+                yield batch
+        if len(route) and screen is None:
+            slopes = Subproblem(problem, start.columns).evaluate(start.points, keep_slopes=True).slopes
+            assert slopes is not None
+            screen = Screen(problem, start.lambdas, slopes)
+    if len(route):
+        yield from PathFollower(problem, start, screen).follow(route)
+
+
+def _with_waypoints(problem: Problem, start: float, lambdas: Floats, *, is_screened: bool) -> tuple[Floats, Flags]:
+    starts, is_convex = np.append(start, lambdas[:-1]), problem.penalty.is_convex
+    step = _LONGEST_STEP if is_convex else _LONGEST_CONCAVE_STEP
+    far = (lambdas < starts * step**1.2).nonzero()[0] if is_screened or not is_convex else []
+    route, wanted = lambdas, np.ones(len(lambdas), bool)
+    for gap in far[::-1]:
+        count = int(np.ceil(np.log(max(lambdas[gap] / starts[gap], _DEEPEST_WAY)) / np.log(step)))
+        stops = np.geomspace(starts[gap], lambdas[gap], count + 1)[1:-1]
+        route, wanted = np.insert(route, gap, stops), np.insert(wanted, gap, np.zeros(len(stops), bool))
+    return route, wanted
 
 
 class PathFollower:
-    """Follows the solution down from a known one."""
-
     def __init__(self, problem: Problem, start: Batch, screen: Screen | None) -> None:
-        """`screen` holds the gradients at `start`. Without it, the working set is every column."""
         self._problem, self._screen = problem, screen
         self._sub = Subproblem(problem, start.columns)
         self._history = History(np.repeat(start.lambdas, 2), np.repeat(start.points, 2, axis=0))
@@ -43,30 +75,12 @@ class PathFollower:
         if screen is None:
             self._take_all()
 
-    def follow(self, lambdas: Floats) -> Iterator[Batch]:
-        """The solutions at decreasing, positive `lambdas`."""
-        route, wanted = self._with_waypoints(lambdas)
-        done = 0
-        while done < len(route):
+    def follow(self, route: Floats) -> Iterator[Batch]:
+        while len(route):
             self._problem.sample.workers.checkpoint()
-            size = self._prepare(route[done:])
-            batch = self._step(route[done : done + size])
-            reported = wanted[done : done + len(batch.lambdas)]
-            done += len(reported)
-            if reported.any():
-                yield batch if reported.all() else batch.select(reported)
-
-    def _with_waypoints(self, lambdas: Floats) -> tuple[Floats, Flags]:
-        starts = np.append(self._history.lambdas[-1], lambdas[:-1])
-        is_convex = self._problem.penalty.is_convex
-        step = _LONGEST_STEP if is_convex else _LONGEST_CONCAVE_STEP
-        far = (lambdas < starts * step**1.2).nonzero()[0] if self._screen or not is_convex else []
-        route, wanted = lambdas, np.ones(len(lambdas), bool)
-        for gap in far[::-1]:
-            count = int(np.ceil(np.log(max(lambdas[gap] / starts[gap], _DEEPEST_WAY)) / np.log(step)))
-            stops = np.geomspace(starts[gap], lambdas[gap], count + 1)[1:-1]
-            route, wanted = np.insert(route, gap, stops), np.insert(wanted, gap, np.zeros(len(stops), bool))
-        return route, wanted
+            batch = self._step(route[: self._prepare(route)])
+            route = route[len(batch.lambdas) :]
+            yield batch
 
     def _prepare(self, route: Floats) -> int:
         """Chooses the next working set. Returns how many of `route` to solve on it."""

@@ -23,7 +23,7 @@ from riata.solve.stacked import StackedSample
 _SAFETY = 0.05
 _REPORTED_KKT = 9e-4
 _UNREPORTED_KKT = 3e-2
-_DOUBTFUL_KKT = 0.1
+DOUBTFUL_KKT = 0.1
 _SATURATED = 1e-2  # the share of the null deviance that is left
 
 
@@ -203,12 +203,12 @@ class Subproblem:
     def batch(self, lambdas: Floats, points: Floats, found: Evaluation, converged: Flags) -> Batch:
         """The solutions with their `kkt` over these columns."""
         kkt, sample = self.shares_violated(lambdas, points, found.gradients).max(axis=1), self.sample
-        if not (kkt <= _DOUBTFUL_KKT).all():
+        if not (kkt <= DOUBTFUL_KKT).all():
             violations = self.violations(lambdas, points, found.gradients)
             # Methods stop at their rounding errors, which hide real violations if huge coefficients cancel.
             violations *= violations > 1e3 * EPSILON * (sample.slope + sample.curvature * abs(sample.null_intercept))
             harmless = self.problem.penalty.harmless_violations(self.terms, lambdas, self.problem.tol, sample.null_loss)
-            converged = converged & ((kkt <= _DOUBTFUL_KKT) | (violations <= harmless).all(axis=1))
+            converged = converged & ((kkt <= DOUBTFUL_KKT) | (violations <= harmless).all(axis=1))
         return Batch(lambdas, self.index, points, found.losses, kkt, converged)
 
     def is_exact(self, lambdas: Floats, points: Floats, gradients: Floats, tol: float) -> Flags:

@@ -6,6 +6,7 @@ import numpy as np
 
 from riata.arrays import Floats, Indices
 from riata.design import Scan
+from riata.kernels.screening import forecast_shares
 from riata.solve.batch import Batch
 from riata.solve.problem import Problem
 
@@ -69,8 +70,5 @@ class Screen:
         values, unit, _ = self._scan
         last = len(values) - 1
         earlier = max(last - 1, 0)
-        near, far = float(self._lambdas[last]), float(self._lambdas[earlier])
-        # Gradients are linear in λ until the active set changes.
-        reach = (near - goal) / (far - near) if far > near * 1.001 else 0.0
-        shares = np.array([(1 + reach) * near / goal, -reach * far / goal])
+        shares = forecast_shares(float(self._lambdas[last]), float(self._lambdas[earlier]), float(goal))
         return self._problem.penalty.entry_forecast(values[self._current], values[last], values[earlier], shares, unit)

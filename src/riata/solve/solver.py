@@ -12,7 +12,7 @@ from riata.solve.batch import Batch
 from riata.solve.exact import LeastSquares
 from riata.solve.likelihood import Evaluation
 from riata.solve.methods import History
-from riata.solve.path import PathFollower, needs_screening
+from riata.solve.path import follow, needs_screening
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.ridge import Ridge, StackedRidge
 from riata.solve.screening import Screen
@@ -26,9 +26,7 @@ def solve_one(problem: Problem, lam: float) -> tuple[Problem, Batch, Indices]:
     if lam and problem.sample.moments and is_simple:
         # The active-set method needs no start and no working set here, which were most of a small fit's time.
         sub = Subproblem(problem, np.arange(len(problem.units)))
-        points, converged, _ = LeastSquares().solve(
-            sub, lambdas, History(np.full(2, np.inf), np.zeros((2, sub.width)))
-        )
+        points, converged, _ = LeastSquares().solve(sub, lambdas, History(np.full(2, np.inf), np.zeros((2, sub.width))))
         if (batch := sub.batch(lambdas, points, sub.evaluate(points), converged)).converged[0]:
             return problem, batch, sub.index[:0]
     solver = Solver(problem)
@@ -104,7 +102,7 @@ class Solver:
                 yield batch
         if len(lambdas):
             screen = self._screen and self._screen.at_level(self.lambda_max)
-            yield from PathFollower(self.problem, start, screen).follow(lambdas)
+            yield from follow(self.problem, start, screen, lambdas)
 
     @staticmethod
     def _repeated(sub: Subproblem, solution: Batch, found: Evaluation, lambdas: Floats) -> Batch:
