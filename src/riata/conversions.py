@@ -17,11 +17,12 @@ _GLMNET_FAMILIES = ("gaussian", "binomial", "poisson")
 
 @dataclass(frozen=True)
 class Penalty:
-    """`riata.fit(X, y, **penalty.options)` fits it.
+    """A penalty in riata's terms, with conversions from and to those of other tools.
 
-    Each `from_` method takes another tool's settings, and each `to_` method returns them by that tool's names. In all
-    of them, `n` is the number of rows or the sum of the weights, and `scaled` says that the other tool gets columns
-    that were divided by their standard deviations, as by scikit-learn's `StandardScaler`.
+    `riata.fit(X, y, **penalty.options)` fits it. Each `from_` method takes another tool's settings, and each `to_`
+    method returns them by that tool's names. In all of them, `n` is the number of rows or the sum of the weights, and
+    `scaled` says that the other tool gets columns that were divided by their standard deviations, as by scikit-learn's
+    `StandardScaler`.
     """
 
     lam: float

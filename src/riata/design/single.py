@@ -7,8 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from riata.arrays import Array, Floats, Indices, aligned_empty, spans
-from riata.kernels import nearby
-from riata.kernels.dense import mirror
 from riata.kernels.nearby import DEPTH
 from riata.kernels.simd import THREE
 from riata.workers import Workers
@@ -22,11 +20,11 @@ class SingleColumns:
     ) -> None:
         """`fill` writes some rows into tiles, after their ones. They are kept if they fit in `budget` bytes."""
         self.width, self.rows, self._fill, self._workers = width, rows, fill, workers
-        self._count = -(-len(rows) // DEPTH)
-        self._parts = spans(self._count, min(_TASK_ENTRIES // (DEPTH * width), max(self._count // 2, 8)))
+        self.count = -(-len(rows) // DEPTH)
+        self._parts = spans(self.count, min(_TASK_ENTRIES // (DEPTH * width), max(self.count // 2, 8)))
         self._kept: Array | None = None
         if 4 * width * len(rows) <= budget:
-            kept = self._blank(self._count)
+            kept = self._blank(self.count)
             workers.map(lambda part: self._filled(part, kept[part]), self._parts)
             self._kept = kept
 
@@ -38,12 +36,6 @@ class SingleColumns:
         self._fill(self.rows[part.start * DEPTH : part.stop * DEPTH], tiles)
         return tiles
 
-    def tiled(self, values: Floats) -> Array:
-        """Tile × row, from a value for each of the `rows`."""
-        out = np.zeros((self._count, DEPTH), np.float32)
-        out.reshape(-1)[: len(values)] = values
-        return out
-
     def sum(self, task: Callable[[Array, slice], Floats], result_bytes: int) -> Floats:
         """Of `task` on each run of tiles, with their numbers."""
 
@@ -52,16 +44,3 @@ class SingleColumns:
             return task(self._filled(part, self._blank(part.stop - part.start)) if kept is None else kept[part], part)
 
         return self._workers.sum(on_tiles, self._parts, result_bytes)
-
-    def gram(self, weights: Floats) -> Floats:
-        unit, side = weights.max(), self.width + THREE
-        tiled = self.tiled(weights / unit)
-
-        def of_tiles(tiles: Array, part: slice) -> Floats:
-            out = np.zeros((side, side))
-            nearby.gram(tiles, tiled[part], aligned_empty((4, DEPTH), np.float32), out)
-            return out
-
-        gram = self.sum(of_tiles, 8 * side * side)
-        mirror(gram, np.full(side, np.sqrt(unit)))
-        return gram[: self.width, : self.width]

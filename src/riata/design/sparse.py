@@ -25,6 +25,7 @@ _TASK_ENTRIES = 1 << 18
 _DENSITY_FOR_BLAS = 0.05  # from here, a Gram matrix is quicker from small dense blocks
 _DENSITY_FOR_ROWS = 0.25
 _MOST_CANCELLATION = 1e6
+_LARGEST_SHORT = 32766
 
 
 def _compressed(matrix: Any) -> kernels.Compressed:
@@ -77,16 +78,18 @@ class SparseBlock(ShiftedBlock):
             return single[None]
         return self.scaled_products(residuals, np.ones(len(self.centre)), np.float64)
 
-    def scaled_products(self, residuals: Floats, factors: Floats, precision: type, scale: float = 1.0) -> Floats:
-        """The stored columns' products with `scale`·`residuals`, times `factors`. Sums are always in float64."""
-        out: Floats = np.empty((len(residuals), len(factors)), precision)
-        for start in range(0, len(residuals), LANES):
-            target, table = out[start : start + LANES], in_lanes(residuals[start : start + LANES], precision, scale)
+    def scaled_products(self, residuals: Floats, factors: Floats, stored: type, scale: float = 1.0) -> Floats:
+        """The columns' products with `scale`·`residuals`, times `factors`. Any `stored` as integers give float32."""
+        out: Floats = np.empty((len(residuals), len(factors)), np.float32 if stored is np.int16 else float)
+        groups = spans(len(residuals), LANES)
+        tables = [in_lanes(residuals[group], stored, scale) for group in groups]
 
-            def multiply(span: slice, target: Floats = target, table: Floats = table) -> None:
-                kernels.products(self.compressed, span.start, span.stop, table, factors, np.empty((1, LANES)), target)
+        def multiply(span: slice) -> None:
+            for group, table in zip(groups, tables, strict=True):
+                work = np.zeros((2, LANES), out.dtype)
+                kernels.products(self.compressed, span.start, span.stop, table, factors, work, out[group])
 
-            self.workers.map(multiply, self.tasks)
+        self.workers.map(multiply, self.tasks)
         return out
 
     def dense_values(self) -> Floats:
@@ -249,18 +252,20 @@ class SparseDesign(Design):
         return _SparseColumns(index, SparseBlock(values, centre, factor, self.workers), by_rows)
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
-        # Residuals in float32 take half the cache. Rounding them and the products costs 2⁻²⁴ of the lengths each.
-        longest = np.sqrt(np.vecdot(residuals, residuals).max()) or 1.0
-        lengths, inverses = self._lengths
-        products = self._all.scaled_products(residuals, inverses, np.float32, 1 / longest)
-        unit = longest * lengths / scale
-        return Scan(products, unit, 2.0**-22 * unit + np.abs(residuals.sum(axis=1)).max() * np.abs(centre) / scale)
+        # Residuals cut to 16 bits take a quarter of the cache. Each is then off by under 1.
+        peak = float(max(residuals.max(), -residuals.min())) or 1.0
+        lengths, inverses, errors = self._lengths
+        products = self._all.scaled_products(residuals, inverses, np.int16, _LARGEST_SHORT / peak)
+        unit = peak / _LARGEST_SHORT * lengths / scale
+        return Scan(products, unit, errors * unit + np.abs(residuals.sum(axis=1)).max() * np.abs(centre) / scale)
 
     @lazy
-    def _lengths(self) -> tuple[Floats, Floats]:
-        mean, variance = self.plain_moments
+    def _lengths(self) -> tuple[Floats, Floats, Floats]:
+        """Those of the columns, their inverses, and the most that a scan of a column of length 1 can be off."""
+        (mean, variance), counts = self.plain_moments, np.diff(self._all.compressed.starts)
         lengths = np.sqrt(self.n_rows * (variance + mean * mean))
-        return lengths, 1 / np.where(lengths > 0, lengths, 1)
+        errors = np.sqrt(counts) * (1 + _LARGEST_SHORT * 2.0**-24 * (counts / 2 + 4))  # the cut, and the sums' rounding
+        return lengths, 1 / np.where(lengths > 0, lengths, 1), errors
 
     def times(self, index: Indices, coefs: Floats) -> Floats:
         if coefs.shape[1] > 1:

@@ -104,7 +104,7 @@ class Debiased(Evidence):
     std_errors: Floats
     """Those of the `estimates`."""
     df_residual: float
-    """Of the t distribution, which is the normal one if this is infinite."""
+    """The degrees of freedom of the t distribution, which is the normal one if they are infinite."""
     dispersion: float
     """The estimate of the noise variance, or of the factor on the family's variance."""
     lasso: Model
@@ -114,7 +114,7 @@ class Debiased(Evidence):
 
     @lazy
     def p_values(self) -> Floats:
-        """It is 1 for a tested column that has no estimate."""
+        """Each holds for its own column; `adjusted` allows for their number. A column without an estimate has 1."""
         found = two_sided(ratio(self.estimates, self.std_errors), self.df_residual)
         return read_only(np.where(self.tested & np.isnan(found), 1.0, found))
 
@@ -185,7 +185,7 @@ class SampleSplit(Evidence):
 
     @property
     def std_errors(self) -> Floats:
-        """The median, as for `estimates`. With several splits, the p-values and limits do not follow from it."""
+        """The median over the splits. With several, the p-values and limits do not follow from these."""
         return self._medians(self._errors)
 
     @lazy
@@ -194,7 +194,10 @@ class SampleSplit(Evidence):
         return read_only(self._for_all(np.minimum(multiplicity.aggregated(self._by_split), 1), 1.0))
 
     def conf_int(self, level: float = 0.95) -> Floats:
-        """They hold every value that the aggregated test would not reject, and are infinite for a rare column."""
+        """Two limits for each column, which hold every value that the aggregated test would not reject.
+
+        They are infinite for a column that is seldom selected.
+        """
         tail, (places, prices) = (
             1 - checks.number(level, "level", 1e-6, 1 - 1e-9),
             multiplicity.quantile_prices(self.n_splits),

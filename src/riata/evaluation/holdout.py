@@ -38,7 +38,7 @@ class Validation(Searched):
     training: Floats
     """The same measure on the training rows."""
     scores: Mapping[str, float]
-    """Those of `model` on the test rows."""
+    """The test scores of `model`, by name."""
     split: Array
     """The part of each row."""
 

@@ -20,7 +20,7 @@ _ROWS_CHECKED = 200
 
 @dataclass(frozen=True)
 class CustomFamily(Family):
-    """`function(y, eta)` returns each row's loss, with its first and second derivatives in eta.
+    """Your own loss. `function(y, eta)` returns each row's loss, with its first and second derivatives in eta.
 
     It must be convex, least where the mean is y, and work on arrays that broadcast. A model file keeps only the `label`
     and the link, which are all that prediction needs.

@@ -37,7 +37,7 @@ class GLM(Reported, WaldResults):
     """A generalised linear model without a penalty.
 
     It refers to its training rows, for residuals, profiles and refits. A saved or pickled copy has none;
-    see `with_data`.
+    see `with_data`. A Cox fit also has `concordance`, Harrell's C on its training rows.
     """
 
     _rows: Rows | None
@@ -97,7 +97,7 @@ class GLM(Reported, WaldResults):
 
     @lazy
     def log_likelihood(self) -> float:
-        """NaN for a family without a likelihood, such as the quasi ones."""
+        """Its value at the estimates. It is NaN for a family without a likelihood, such as the quasi ones."""
         return self._log_likelihood_at(self.schema.family, self.deviance)
 
     @property

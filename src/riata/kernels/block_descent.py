@@ -88,7 +88,9 @@ def _sweep(
                 if step != 0:
                     move(surface, j, step, state)
                     violation, firm = (stiff[j] + ridge) * step, ridge + turning * shapes[j, NORM] ** 2
-                    worst = max(worst, abs(violation + (firm - ridge) * step) * terms[j, UNIT])
+                    # A tied block flickers at the size of rounding errors, where its norm turns without limit.
+                    if abs(violation) * terms[j, UNIT] > 1e-12 * lam:
+                        worst = max(worst, abs(violation + (firm - ridge) * step) * terms[j, UNIT])
                     room = max(abs(free[j]), abs(step))
                     if has_norm or terms[j, LASSO] > 0 or ridge == 0:
                         radial += violation * (math.copysign(room, free[j] + x[j]) if firm == 0 else free[j])

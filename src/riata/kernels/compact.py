@@ -47,7 +47,7 @@ class Compact(NamedTuple):
     rates: Floats
     counts: Indices
     slots: Indices  # of each column of X, or 0; then its row of `answers`, or 0; then scratch
-    index: Indices  # the column in each slot; then the slots that have just been filled
+    members: Indices  # the column in each slot; then the slots that have just been filled
     columns: Floats  # slot × row, standardised
     terms: Floats
     data: Floats  # as `newton.advance` has it
@@ -124,11 +124,11 @@ def review(state: Compact, X: Sketched, run: Run, first: int, answers: Floats) -
         counts[DONE], state.answers[LOSSES, done] = done + 1, ledger[k, LOSS]
         state.answers[FIRST_COEFFICIENT, done] = answers[k, 0]
         for s in range(1, width):
-            if answers[k, s] != 0 or table[IS_RESIDENT, state.index[0, s]]:
-                if slots[1, state.index[0, s]] == 0:
-                    slots[1, state.index[0, s]], counts[LISTED] = counts[LISTED], counts[LISTED] + 1
+            if answers[k, s] != 0 or table[IS_RESIDENT, state.members[0, s]]:
+                if slots[1, state.members[0, s]] == 0:
+                    slots[1, state.members[0, s]], counts[LISTED] = counts[LISTED], counts[LISTED] + 1
                     state.answers[counts[LISTED] - 1] = 0
-                state.answers[slots[1, state.index[0, s]], done] = answers[k, s]
+                state.answers[slots[1, state.members[0, s]], done] = answers[k, s]
     # The first rejected solution lacks only a few columns, so it is the best start.
     for k in range(HISTORY):
         source = min(failed + 1, rows) - HISTORY + k
@@ -142,7 +142,7 @@ def review(state: Compact, X: Sketched, run: Run, first: int, answers: Floats) -
 @kernel
 def plan(state: Compact, X: Sketched, run: Run, first: int, failed: int, route: Floats) -> bool:
     """Chooses how many of `route` come next, and admits their likeliest columns. Says whether there was room."""
-    table, counts, slots, index, history = state.table, state.counts, state.slots, state.index, state.history
+    table, counts, slots, members, history = state.table, state.counts, state.slots, state.members, state.history
     width, last, start, p = counts[WIDTH], len(run.ledger) - 1, state.ledger[HISTORY - 1, LAMBDA], table.shape[1]
     earlier, levels, ranks, listed, size, kept = max(last - 1, first), X.levels[0], X.levels[1], slots[2], 1, 0
     while size < min(BATCH, len(route)) and route[size] >= start * np.exp(-_LONGEST_BATCH):
@@ -154,7 +154,7 @@ def plan(state: Compact, X: Sketched, run: Run, first: int, failed: int, route: 
         kept = rising = 0
         for s in range(1, width):
             # After a batch that gained nothing, no column leaves, so the set grows until it suffices.
-            j = index[0, s]
+            j = members[0, s]
             if history[POINT, 0, s] or history[POINT, 1, s] or table[IS_RESIDENT, j] or failed == HISTORY == first:
                 levels[j], ranks[j], kept = 0, -1, kept + 1
         for j in range(p):
@@ -177,13 +177,13 @@ def plan(state: Compact, X: Sketched, run: Run, first: int, failed: int, route: 
     for i in range(count):
         j = listed[i]
         if ranks[j] > low and slots[0, j] == 0 and (ranks[j] > high or fresh < wanted):
-            while vacant < width and not 0 <= ranks[index[0, vacant]] <= low:
+            while vacant < width and not 0 <= ranks[members[0, vacant]] <= low:
                 vacant += 1
             if vacant == len(state.columns):
                 return False
             if vacant < width:
-                slots[0, index[0, vacant]] = 0
-            slots[0, j], index[0, vacant], index[1, fresh] = vacant, j, vacant
+                slots[0, members[0, vacant]] = 0
+            slots[0, j], members[0, vacant], members[1, fresh] = vacant, j, vacant
             _standardised(X, table, j, state.columns[vacant])
             for kind in range(UNIT + 1):
                 state.terms[vacant, kind] = table[kind, j]

@@ -1,8 +1,8 @@
 """Coordinate descent with soft-thresholding on sparse columns, for eight λ at once.
 
-It finds a step from a point whose exact gradient is known, so single precision rounds only the step. Each coefficient's
-step is held as the change that it makes in its own gradient, which keeps it in range under any penalty. The intercept is
-minimised out of the quadratic. That centres every column without touching its zeros.
+It finds a step from a point whose exact gradient is known, so single precision rounds only the step. A coefficient's
+step is held as the change that it makes in its own gradient, which keeps it in range under any penalty. The intercept
+is minimised out of the quadratic. That centres every column without touching its zeros.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from riata.arrays import Array, Floats, Indices
 from riata.kernels.jit import helper, kernel
-from riata.kernels.lanes import any_positive, filled, least, load, most, store
+from riata.kernels.lanes import any_positive, filled, least, like, load, most, store
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UNIT, UPPER
 from riata.kernels.simd import LANES
 from riata.kernels.sparse import Compressed, dot
@@ -24,7 +24,7 @@ LAMBDA, INVERSE_TOTAL, GOAL, LARGEST_VIOLATION, GAP, WORST, DECREASE, TURN, MOME
 FIRST_GAP, LEAST_DECREASE, IS_DONE, IS_MET, ROWS = range(10, 15)
 
 _HUGE = 1e30
-_PLAIN_SWEEPS = 2
+_PLAIN_SWEEPS = 6
 
 
 class Sweeps(NamedTuple):
@@ -108,7 +108,7 @@ def _review(lanes: Floats, count: int, forcing: float) -> bool:
         is_helping = lanes[TURN, k] > 0 and decrease < 2 * lanes[LEAST_DECREASE, k] and not lanes[IS_DONE, k]
         streak = lanes[STREAK, k] = lanes[STREAK, k] + 1 if is_helping and count >= _PLAIN_SWEEPS - 1 else 0
         lanes[LEAST_DECREASE, k] = min(decrease, lanes[LEAST_DECREASE, k]) if streak else decrease
-        lanes[MOMENTUM, k] = streak / (streak + 3)
+        lanes[MOMENTUM, k] = streak / (streak + 6)
     return are_done
 
 
@@ -123,9 +123,9 @@ def sweep(sweeps: Sweeps, forcing: float, most_sweeps: int) -> int:
     zero, pushes, stride = filled(np.float32(0)), sweeps.pushes, len(changes) // len(earlier)
     for i in range(len(earlier)):
         store(changes, stride * i, 0.0)
-    inverse_total, total, earlier_total = zero + load(lanes, INVERSE_TOTAL), zero, zero
+    inverse_total, total, earlier_total = like(zero, load(lanes, INVERSE_TOTAL)), zero, zero
     for count in range(most_sweeps):
-        momentum = zero + load(lanes, MOMENTUM)
+        momentum = like(zero, load(lanes, MOMENTUM))
         if count >= _PLAIN_SWEEPS - 1:
             total, earlier_total = total + momentum * (total - earlier_total), total
             for i in range(len(earlier)):
@@ -135,13 +135,12 @@ def sweep(sweeps: Sweeps, forcing: float, most_sweeps: int) -> int:
         gap = worst = decrease = turn = zero
         for position in range(len(sweeps.slots)):
             first, last, state = np.uint64(starts[position]), np.uint64(starts[position + 1]), sweeps.state[position]
-            product = dot(rows, values, first, last, changes, zero)
+            product = dot(rows, values, first, last, np.float32(1), changes, zero)
             old = load(state, STEP)
             guess = old + momentum * (old - load(state, BEFORE))
             others = product - load(state, SHARE) * guess - load(state, SUM) * inverse_total * total
-            step = least(
-                most(load(state, TO_ZERO), load(state, IF_POSITIVE) - others), load(state, IF_NEGATIVE) - others
-            )
+            step = most(load(state, TO_ZERO), load(state, IF_POSITIVE) - others)
+            step = least(step, load(state, IF_NEGATIVE) - others)
             step = least(most(step, load(state, TO_LOWER)), load(state, TO_UPPER))
             store(state, STEP, step)
             store(state, BEFORE, old)

@@ -28,6 +28,7 @@ def _as(context: Any, builder: Any, value: Any, given: Any, wanted: _Lanes) -> A
     if not isinstance(given, _Lanes):
         return broadcast(builder, context.cast(builder, value, given, wanted.dtype), LANES)
     convert = builder.fpext if given.dtype.bitwidth < wanted.dtype.bitwidth else builder.fptrunc
+    convert = builder.sitofp if given.dtype in types.integer_domain else convert
     return value if given == wanted else convert(value, context.get_value_type(wanted))
 
 
@@ -44,7 +45,7 @@ def _load(typing_context: Any, table: Any, row: Any) -> Any:
     kind = _Lanes(table.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = builder.load(_row(context, builder, signature, values), align=4)
+        value = builder.load(_row(context, builder, signature, values), align=2)
         return _as(context, builder, value, kind if table.ndim > 1 else table.dtype, kind)
 
     return kind(table, row), generate
@@ -97,6 +98,11 @@ def most(lanes: Any, other: Any) -> Any:
     """The larger in each lane. Only kernels can call it."""
 
 
+def like(lanes: Any, other: Any) -> Any:
+    """`other` as lanes of the same precision. Only kernels can call it."""
+
+
+_define(like, lambda builder, left, right: right)
 _define(operator.add, _arithmetic("fadd"))
 _define(operator.sub, _arithmetic("fsub"))
 _define(operator.mul, _arithmetic("fmul"))

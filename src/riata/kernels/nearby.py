@@ -4,6 +4,8 @@ Only changes are rounded, so the errors are a share of the distance from the anc
 A tile is column × row, with a few more columns and rows of zeros to fill the registers.
 """
 
+from typing import Any
+
 import numpy as np
 
 from riata.arrays import Array, Floats, Indices
@@ -23,7 +25,7 @@ _ROOT_HALF_BITS = 0x3F3504F3
 
 
 @ordered_helper
-def _expm1(x: float) -> float:
+def _expm1(x: Any) -> Any:
     x = x if x < _LIMIT else _LIMIT
     x = x if x > -_LIMIT else -_LIMIT
     doublings = np.rint(x * _PER_DOUBLING)
@@ -35,7 +37,7 @@ def _expm1(x: float) -> float:
 
 
 @ordered_helper
-def _log1p(x: float) -> float:
+def _log1p(x: Any) -> Any:
     """For x of at least −1/2."""
     doublings = np.int32(np.int32(_single(_ONE + x).view(np.int32) - _ROOT_HALF_BITS) >> 23)
     power = np.int32(np.int32(doublings + 127) << 23).view(np.float32)
@@ -46,7 +48,7 @@ def _log1p(x: float) -> float:
 
 
 @inlined
-def _bend(formula: int, anchor: Floats, changes: Floats, grown: Floats) -> float:
+def _bend(formula: int, anchor: Floats, changes: Floats, grown: Floats) -> Any:
     """Replaces changes in η by those in the slopes. Returns the loss's rise above its tangent, or NaN if too far."""
     weights, means, signs = anchor[0], anchor[1], anchor[2]
     total, far = _single(0), _single(0)
@@ -65,8 +67,25 @@ def _bend(formula: int, anchor: Floats, changes: Floats, grown: Floats) -> float
 
 
 @kernel
+def describe(
+    formula: int, rows: Indices, y: Floats, weights: Floats, slopes: Floats, curvatures: Floats, unit: float, out: Array
+) -> None:
+    """Fills in the `anchors` that `changes` reads, from the derivatives at one. Weights are shares of `unit`."""
+    for t in range(len(out)):
+        chosen, own, means, signs = rows[t * DEPTH : (t + 1) * DEPTH], out[t, 0], out[t, 1], out[t, 2]
+        for i in range(len(chosen)):
+            row = np.uint64(chosen[i])
+            if formula == LOGISTIC:
+                lean = (0.5 - y[row]) * weights[row] - slopes[row]
+                own[i], signs[i] = weights[row] * (1 / unit), np.copysign(1, lean)
+                means[i] = curvatures[row] / (0.5 * weights[row] + abs(lean))
+            else:
+                own[i], means[i], signs[i] = 1, curvatures[row] * (1 / unit), 1
+
+
+@kernel
 def changes(tiles: Array, formula: int, anchors: Array, used: Indices, steps: Array, work: Array, out: Floats) -> None:
-    """Adds the changes in the gradients to the columns of `out`, and each loss's rise above its tangent to the last row.
+    """Adds the changes in the gradients to the columns of `out`, and the losses' rises above their tangents to its end.
 
     `steps` (group × `used` column × 4) lead from the anchor to the points. For each tile, `anchors` has the weights,
     the means, and signs; a logistic mean is that of the less likely outcome, and its sign is −1 if that is a failure.
@@ -86,11 +105,13 @@ def changes(tiles: Array, formula: int, anchors: Array, used: Indices, steps: Ar
 
 
 @kernel
-def gram(tiles: Array, weights: Array, work: Array, out: Floats) -> None:
-    """Adds the weighted products of the columns to the upper triangle of `out`, and to a few entries below it."""
+def gram(tiles: Array, formula: int, anchors: Array, work: Array, out: Floats) -> None:
+    """Adds the Hessian at the anchor to the upper triangle of `out`, and to a few entries below it."""
     tile_bytes = 4 * DEPTH * tiles.shape[1]
     for t in range(len(tiles)):
-        tile, own = tiles[t], weights[t]
+        tile, own, weights, means = tiles[t], work[FOUR], anchors[t, 0], anchors[t, 1]
+        for i in range(DEPTH):
+            own[i] = weights[i] * means[i] * (_ONE - means[i] if formula == LOGISTIC else _ONE)
         for k in range(0, len(tile) - FOUR + 1, FOUR):
             for j in range(FOUR):
                 source, target = tile[k + j], work[j]

@@ -18,7 +18,7 @@ POINT, GRADIENT, TRIAL, TRIAL_GRADIENT, VECTORS = range(5)
 LAMBDA, LOSS, DECREMENT, PROMISE, STEPS, STATUS, STIFFNESS, BEND, CAUTION, ENTRIES = range(10)
 WAITING, RUNNING, SLOW, CONVERGED, FAILED = range(5)
 
-MOST_STEPS = 200
+MOST_STEPS, _STEPS_AFTER_FAILURE = 200, 25
 DATA = 6  # the rows of `advance`'s data before the slopes
 
 
@@ -54,7 +54,8 @@ def _begin(vectors: Floats, ledger: Floats, rules: Rules, row: int, anchor: int)
     blas.copy((vectors.shape[2], vectors[POINT, anchor], 1, vectors[POINT, row], 1))
     ledger[row, LOSS], ledger[row, STATUS] = ledger[anchor, LOSS], RUNNING
     ledger[row, DECREMENT] = ledger[row, PROMISE] = 0
-    ledger[row, STEPS] = MOST_STEPS if ledger[anchor, STATUS] == FAILED and rules.least_loss > 0 else 0
+    steps_left = MOST_STEPS if ledger[anchor, STATUS] != FAILED else 0 if rules.least_loss > 0 else _STEPS_AFTER_FAILURE
+    ledger[row, STEPS] = MOST_STEPS - steps_left
     return reach_of(ledger[anchor - 1, LAMBDA], ledger[anchor, LAMBDA], ledger[row, LAMBDA])
 
 
@@ -110,7 +111,7 @@ def _conclude(vectors: Floats, ledger: Floats, terms: Any, rules: Rules, row: in
 
 @kernel
 def extrapolate(run: Run, terms: Floats, row: int, anchor: int) -> None:
-    """Starts `row` on the line through `anchor` and the solution before, stopping each coefficient at any breakpoint."""
+    """Starts `row` on the line through `anchor` and the solution before, stopping coefficients at breakpoints."""
     reach = _begin(run.vectors, run.ledger, run.rules, row, anchor)
     last, earlier, trial = run.vectors[POINT, anchor], run.vectors[POINT, anchor - 1], run.vectors[TRIAL, row]
     for j in range(len(trial)):

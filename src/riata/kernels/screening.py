@@ -28,7 +28,7 @@ def entry_bounds(values: Floats, unit: Floats, error: Floats, rates: Floats, wor
 
 @helper
 def forecast_shares(last: float, earlier: float, goal: float) -> tuple[float, float]:
-    """Of the gradients over λ at two values of λ, in that at `goal`. Gradients are linear until the active set changes."""
+    """Those of two scans in the forecast at λ = `goal`. Gradients are linear in λ until the active set changes."""
     reach = (last - goal) / (earlier - last) if earlier > last * 1.001 else 0.0
     return (1 + reach) * last / goal, -reach * earlier / goal
 

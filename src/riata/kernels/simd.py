@@ -108,7 +108,7 @@ def _totals(builder: Any, vectors: list[Any]) -> Any:
     run = count // 2
     order = [base + i for half in (0, run) for base in (half, count + half) for i in range(0, run, 2)]
     neighbours = [order, [i + 1 for i in order]]
-    first, second = fold(*vectors[:2], neighbours), fold(*vectors[2:], neighbours)
+    first, second = fold(vectors[0], vectors[1], neighbours), fold(vectors[2], vectors[3], neighbours)
     if count == FOUR:
         return fold(first, second, [[0, 1, 4, 5], [2, 3, 6, 7]])
     both = fold(first, second, neighbours)

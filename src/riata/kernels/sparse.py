@@ -6,7 +6,7 @@ import numpy as np
 
 from riata.arrays import Array, Floats
 from riata.kernels.jit import kernel, ordered_helper
-from riata.kernels.lanes import any_positive, filled, load, most, store
+from riata.kernels.lanes import any_positive, like, load, most, store
 from riata.kernels.simd import LANES
 
 
@@ -75,25 +75,26 @@ def separate(table: Floats, vectors: Floats) -> None:
 
 
 @ordered_helper
-def dot(rows: Array, values: Floats, first: int, last: int, table: Floats, zero: Any) -> Any:
-    """Σ values[t] · table[rows[t]] for each lane, from `first` to `last`, in the precision of the lanes `zero`."""
+def dot(rows: Array, values: Floats, first: Any, last: Any, factor: Any, table: Array, zero: Any) -> Any:
+    """Σ factor · values[t] · table[rows[t]] for each lane, from `first` to `last`, in the precision of `zero`."""
     one, even, odd = np.uint64(1), zero, zero  # two sums, so that one addition need not wait for the last
     for t in range(first, last - (last - first & one), one + one):
-        even = even + load(values, t) * load(table, rows[t])
-        odd = odd + load(values, t + one) * load(table, rows[t + one])
+        even = even + like(zero, factor * values[t]) * load(table, rows[t])
+        odd = odd + like(zero, factor * values[t + one]) * load(table, rows[t + one])
     if last - first & one:
-        even = even + load(values, last - one) * load(table, rows[last - one])
+        even = even + like(zero, factor * values[last - one]) * load(table, rows[last - one])
     return even + odd
 
 
 @kernel
-def products(X: Compressed, first: int, last: int, table: Floats, factors: Floats, work: Floats, out: Floats) -> None:
-    """out[k, j] = factors[j] · Σ X[i, j] · table[i, k] in float64, for columns `first` to `last`. `work` has one row."""
+def products(X: Compressed, first: int, last: int, table: Array, factors: Floats, work: Floats, out: Floats) -> None:
+    """out[k, j] = factors[j] · Σ X[i, j] · table[i, k] for columns `first` to `last`. `work` has two rows of zeros."""
+    zero = load(work, 0)
     for j in range(np.uint64(first), np.uint64(last)):
         start, end = np.uint64(X.starts[j]), np.uint64(X.starts[j + np.uint64(1)])
-        store(work, 0, dot(X.rows, X.values, start, end, table, filled(0.0)) * factors[j])
+        store(work, 1, dot(X.rows, X.values, start, end, factors[j], table, zero))
         for k in range(len(out)):
-            out[k, j] = work[0, k]
+            out[k, j] = work[1, k]
 
 
 @kernel

@@ -102,11 +102,11 @@ class CV(Searched, Stored):
     """The result of `fit_cv`: the held-out errors along a grid of λ, and the two models that they choose."""
 
     path: Path
-    """Fitted on all rows, at the chosen mix."""
+    """The `Path` on all rows, at the chosen mix."""
     curve: Curve
     """The errors at the chosen mix and blend."""
     curves: tuple[Curve, ...]
-    """One for each mix and blend that was tried, on the same folds."""
+    """A `Curve` for each mix and blend that was tried, on the same folds."""
     n_folds: int
     """How many sets of rows were held out."""
     scheme: str

@@ -28,12 +28,15 @@ _MOST_LINES = 1000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path(Fitted, Stored):
-    """Each array has one entry per λ, with the meaning that it has in `Model`. `path[i]` is the i-th model."""
+    """The result of `fit_path`: a model for each λ. `path[i]` is the i-th.
+
+    Each array has one entry per λ, with the meaning that it has in `Model`.
+    """
 
     lambdas: Floats
     """The grid of λ."""
     coefs: sparse.csr_array
-    """With K outputs, a row is a model's `coef` flattened: entry j·K + k belongs to column j and output k."""
+    """A SciPy sparse array, λ × column. With K outputs, entry j·K + k of a row belongs to column j and output k."""
     intercepts: Floats
     """One for each λ, or a row of K."""
     converged: Flags

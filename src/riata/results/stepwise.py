@@ -20,7 +20,7 @@ from riata.results.text import Summary, checked_rows, counted
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stepwise(Searched):
-    """`result[k]` is the model after k steps. `values` and `se` have an entry for each, from 0 steps on."""
+    """The result of `fit_stepwise`. `result[k]` is the model after k steps."""
 
     _path: Path
     criterion: str
@@ -28,7 +28,7 @@ class Stepwise(Searched):
     values: Floats
     """The criterion after each number of steps."""
     se: Floats
-    """The standard errors of the `values`, which are NaN without cross-validation."""
+    """The standard errors of `values`. They are NaN without cross-validation."""
     n_steps: int
     """The number of steps in `best`."""
     _n_steps_1se: int

@@ -32,7 +32,10 @@ def probability(value: float) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """`table["p_value"]` is a column, `table.row("age")` is a row, and `table.to_frame()` is a data frame."""
+    """Named columns with a label for each row, which print as text or HTML.
+
+    `table["p_value"]` is a column, `table.row("age")` is a row, and `table.to_frame()` is a data frame.
+    """
 
     heading: str
     """What the labels name, such as "term"."""

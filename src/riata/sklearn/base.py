@@ -32,7 +32,9 @@ def parameters(cls: Class) -> Class:
 class Linear(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
     coef_: Floats
+    """The coefficients after `fit`, with a row for each target or class where scikit-learn has one."""
     intercept_: Any
+    """The intercept after `fit`, or one for each target or class."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -73,6 +75,7 @@ class Linear(BaseEstimator):  # type: ignore[misc]
 
 class LinearRegressor(RegressorMixin, Linear):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
+        """The fitted value of each row."""
         return self._linear(X)
 
     def _keep(self, y: Any, coefs: Sequence[Floats], intercepts: Sequence[float]) -> None:

@@ -32,6 +32,7 @@ class _Descended(LinearRegressor):
 
     @property
     def sparse_coef_(self) -> Any:
+        """`coef_` as a sparse array."""
         return sparse.csr_array(np.atleast_2d(self.coef_))
 
 
@@ -42,6 +43,7 @@ class _AtOneAlpha(MultiOutputMixin, _Descended):  # type: ignore[misc]
     warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits at `alpha`, and returns the estimator."""
         X, y, weights = self._training_data(X, y, sample_weight, multi_output=True, y_numeric=True)
         options = self._options(X, lam=checks.number(self.alpha, "alpha", 0, checks.LARGEST), weights=weights)
         models = [riata.fit(X, target, l1_ratio=self.l1_ratio, **options) for target in targets(y)]
@@ -50,14 +52,14 @@ class _AtOneAlpha(MultiOutputMixin, _Descended):  # type: ignore[misc]
 
 
 class Lasso(_AtOneAlpha):
-    """`sklearn.linear_model.Lasso`."""
+    """The lasso, with the parameters of `sklearn.linear_model.Lasso`."""
 
     l1_ratio: ClassVar[float] = 1.0
 
 
 @parameters
 class ElasticNet(_AtOneAlpha):
-    """`sklearn.linear_model.ElasticNet`."""
+    """The elastic net, with the parameters of `sklearn.linear_model.ElasticNet`."""
 
     _: KW_ONLY
     l1_ratio: float = 0.5
@@ -74,6 +76,10 @@ class _OverAlphas(_Descended):
     verbose: int = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Chooses `alpha_` and `l1_ratio_`, fits on all rows, and returns the estimator.
+
+        `alphas_` is the grid, and `mse_path_` has each fold's errors along it. `groups` goes to the splitter.
+        """
         X, y, weights = self._training_data(X, y, sample_weight, y_numeric=True)
         options = self._options(X, weights=weights, folds=list(check_cv(self.cv).split(X, y, groups)))
         ratios = np.atleast_1d(self.l1_ratio).tolist()
@@ -106,14 +112,14 @@ class _OverAlphas(_Descended):
 
 
 class LassoCV(_OverAlphas):
-    """`sklearn.linear_model.LassoCV`."""
+    """The cross-validated lasso, with the parameters of `sklearn.linear_model.LassoCV`."""
 
     l1_ratio: ClassVar[float] = 1.0
 
 
 @parameters
 class ElasticNetCV(_OverAlphas):
-    """`sklearn.linear_model.ElasticNetCV`."""
+    """The cross-validated elastic net, with the parameters of `sklearn.linear_model.ElasticNetCV`."""
 
     _: KW_ONLY
     l1_ratio: Any = 0.5

@@ -37,6 +37,7 @@ class GLMRegressor(LinearRegressor):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits `model_`, and returns the estimator."""
         X, y, weights = self._training_data(X, y, sample_weight, y_numeric=True)
         alpha, options = (
             checks.number(self.alpha, "alpha", 0, checks.LARGEST),
@@ -56,6 +57,7 @@ class GLMRegressor(LinearRegressor):
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The mean of each row."""
         eta = self._linear(X)
         return self.model_.schema.family.link_function.mean(eta)
 

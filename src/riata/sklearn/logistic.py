@@ -87,17 +87,21 @@ class _Logistic(ClassifierMixin, Linear):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
+        """The linear predictor of each row, with a column for each class if there are over two."""
         etas = self._linear(X)
         return etas[:, 0] if len(self.classes_) == 2 else etas
 
     def predict(self, X: Any) -> Any:
+        """The likeliest label of each row."""
         places = _for_each_class(self._linear(X)).argmax(axis=-1)
         return self.classes_[places]
 
     def predict_proba(self, X: Any) -> Floats:
+        """The probabilities, with a column for each of `classes_`."""
         return special.softmax(_for_each_class(self._linear(X)), axis=-1)
 
     def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithms of `predict_proba`."""
         return special.log_softmax(_for_each_class(self._linear(X)), axis=-1)
 
 
@@ -107,7 +111,7 @@ def _for_each_class(etas: Floats) -> Floats:
 
 @parameters
 class LogisticRegression(_Logistic):
-    """`sklearn.linear_model.LogisticRegression`."""
+    """Penalised logistic regression, with the parameters of `sklearn.linear_model.LogisticRegression`."""
 
     penalty: str | None = "deprecated"
     _: KW_ONLY
@@ -118,6 +122,7 @@ class LogisticRegression(_Logistic):
     warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits at `C` or `alpha`, and returns the estimator. `classes_` has the sorted labels."""
         X, y, _, weights = self._classes(X, y, sample_weight)
         alpha = None if self.alpha is None else checks.number(self.alpha, "alpha", 0, checks.LARGEST)
         C = self.C if alpha is None else 1 / alpha if alpha else np.inf
@@ -141,6 +146,7 @@ class LogisticRegressionCV(_Logistic):
     use_legacy_attributes: bool = _IS_LEGACY
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Chooses `C_` from `Cs_`, and `l1_ratio_`, by the folds' `scores_`, and returns the estimator."""
         X, y, given, weights = self._classes(X, y, sample_weight)
         if self.penalty is None:
             raise InputError("there must be a penalty to tune")
@@ -243,4 +249,5 @@ class LogisticRegressionCV(_Logistic):
         self.coefs_paths_ = {label: points[..., k, :] for k, label in enumerate(labels)}
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The score that `scoring` names, or the accuracy."""
         return scorer(self.scoring or "accuracy")(self, X, y, sample_weight)

@@ -38,6 +38,7 @@ class Ridge(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
     random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits at `alpha`, and returns the estimator."""
         X, y, weights = self._training_data(X, y, sample_weight, multi_output=True, y_numeric=True)
         columns, options = targets(y), self._options(X, weights=weights, l1_ratio=0)
         alphas = [checks.number(alpha, "alpha", 0, checks.LARGEST) for alpha in np.ravel(self.alpha).tolist()]
@@ -70,6 +71,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
     gcv_mode: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Chooses `alpha_`, whose score is `best_score_`, fits on all rows, and returns the estimator."""
         X, y, weights = self._training_data(X, y, sample_weight, multi_output=True, y_numeric=True)
         alphas = checks.non_negative(np.atleast_1d(self.alphas), "alphas")
         if not len(alphas) or (self.cv is None and not alphas.all()):

@@ -66,7 +66,7 @@ class CompactPath:
         )
         state.counts[WIDTH], state.counts[LISTED] = width, FIRST_COEFFICIENT + 1
         state.columns[:width], state.terms[:width] = sub.columns.all_rows().transposed(), sub.terms
-        state.index[0, 1:width], state.slots[0, sub.index] = sub.index, np.arange(1, width)
+        state.members[0, 1:width], state.slots[0, sub.index] = sub.index, np.arange(1, width)
         self._quadratic = active_set.unbounded(_ROOM, sample.workers.stop)._replace(terms=state.terms)
         self._work, self._slots = np.empty((48, _ROOM + n)), np.arange(_ROOM)
         self._slack = slack_of(problem, penalty.lasso)
@@ -109,7 +109,7 @@ class CompactPath:
 
     def _least_squares(self, run: Run, is_first: bool) -> bool:
         state, quadratic, width = self._state, self._quadratic, run.vectors.shape[2]
-        slots = self._slots[:width] if is_first else state.index[1, : state.counts[FRESH]]
+        slots = self._slots[:width] if is_first else state.members[1, : state.counts[FRESH]]
         compact.weigh(state.columns[:width], state.data[2], slots, self._work, quadratic.hessian)
         quadratic.vectors[active_set.SIGN][slots] = 0  # takes them out of the factor
         lambdas, noise = run.ledger[:, LAMBDA].copy(), 4 * EPSILON * run.rules.slope
@@ -139,4 +139,11 @@ class CompactPath:
             FIRST_COEFFICIENT + 1,
             0,
         )
-        return Batch(route[:count], columns, points, *answers[[LOSSES, KKT], :count], np.ones(count, bool))
+        return Batch(
+            route[:count],
+            columns,
+            points,
+            answers[LOSSES, :count].copy(),
+            answers[KKT, :count].copy(),
+            np.ones(count, bool),
+        )

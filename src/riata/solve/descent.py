@@ -113,7 +113,7 @@ class _Together:
             losses, curvatures = self._evaluate(etas if is_exact else etas.copy(), slopes)
             run.vectors[TRIAL_GRADIENT, lanes] = self._block.transposed_times(slopes)
             is_live = ledger[:, STATUS] == RUNNING
-            is_taken = np.array([not live or newton.accept(run, *pair) for live, *pair in zip(is_live, rows, losses)])
+            is_taken = np.array([not is_live[k] or newton.accept(run, row, losses[k]) for k, row in enumerate(rows)])
             if model is not None:
                 errors = slopes - foreseen
                 gains = np.vecdot(errors, errors / np.maximum(model[1], 1e-300)) / 2  # at most, from a new model

@@ -16,6 +16,8 @@ _ROWS_AT_ONCE = 512  # of the Gram matrix
 class Factor:
     """The active-set method's state, with room for the working set to grow."""
 
+    _square: Floats
+
     def __init__(self) -> None:
         self._square, self._order, self._vectors = (
             np.empty((0, 0)),

@@ -32,7 +32,7 @@ class Method(Protocol):
 
 
 def alternately(sub: Subproblem, lambdas: Floats, solve: Callable[[int, Floats], Solved]) -> Solved:
-    """`solve(0, lambdas)`. But a factor is updated by one thread, so outside the folds two large ones take every other λ."""
+    """One thread updates a factor, so outside the folds a large set has two runs that take every other λ."""
     if (
         not sub.problem.is_reported
         or len(lambdas) < 4

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from riata.arrays import Array, Floats, aligned_empty
 from riata.design import SingleColumns
 from riata.kernels import nearby
+from riata.kernels.dense import mirror
 from riata.kernels.losses import LOGISTIC
 from riata.kernels.penalty import UNIT
 from riata.kernels.simd import FOUR, THREE
@@ -23,6 +24,7 @@ class Nearby:
     def __init__(self, sub: Subproblem, columns: SingleColumns, formula: int) -> None:
         self._sub, self._columns, self._formula = sub, columns, formula
         self._point: Floats | None = None
+        self._anchors = np.zeros((columns.count, 3, nearby.DEPTH), np.float32)
         self._resolves_hessians = True
         self.blur = 0.0
         """How far the losses since the last anchor may be off."""
@@ -35,36 +37,39 @@ class Nearby:
         columns = sample.design.single(
             sub.index, sample.centre[sub.index], sample.scale[sub.index], sample.loss.weights
         )
-        return columns and cls(sub, columns, formula)
+        return cls(sub, columns, formula) if columns else None
 
     def _anchor(self, point: Floats) -> None:
         if self._point is not None and (point == self._point).all():
             return
-        loss, columns, rows = self._sub.sample.loss, self._sub.columns, self._columns.rows
-        self._point = point.copy()
+        loss, columns, self._point = self._sub.sample.loss, self._sub.columns, point.copy()
         (self._loss,), (self._gradient,), slopes, curvatures = evaluate(columns, loss, point[None], columns.parts(), 2)
-        y, weights, slopes, curvatures = loss.y, loss.weights, slopes[0], curvatures
-        if len(rows) < len(y):
-            y, weights, slopes, curvatures = y[rows], weights[rows], slopes[rows], curvatures[rows]
-        self._curvatures, self._curvature = curvatures, float(curvatures.sum())
-        self._unit, tiled = float(curvatures.max()), self._columns.tiled
-        if self._formula == LOGISTIC:
-            lean = 0.5 - y - slopes / weights
-            self._unit = float(weights.max())
-            parts = weights / self._unit, curvatures / weights / (0.5 + np.abs(lean)), np.copysign(1, lean)
-        else:
-            parts = np.ones(len(y)), curvatures / self._unit, np.ones(len(y))
-        self._anchors = np.stack(list(map(tiled, parts)), axis=1)
+        self._curvature = float(curvatures.sum())
+        self._unit = float((loss.weights if self._formula == LOGISTIC else curvatures).max())
+        arrays = loss.y, loss.weights, slopes[0], curvatures
+        nearby.describe(self._formula, self._columns.rows, *arrays, self._unit, self._anchors)
 
     def hessian(self, point: Floats) -> Floats:
         if self._resolves_hessians:
             self._anchor(point)
-            hessian = self._columns.gram(self._curvatures)
+            hessian = self._hessian_at_anchor()
             root, failed = lapack.dpotrf(hessian)
             if not failed and (root.diagonal() ** 2 > _LEAST_PIVOT * hessian.diagonal()).all():
                 return hessian
             self._resolves_hessians = False
         return self._sub.hessian(point)
+
+    def _hessian_at_anchor(self) -> Floats:
+        width, side = self._sub.width, self._sub.width + THREE
+
+        def of_tiles(tiles: Array, part: slice) -> Floats:
+            out, work = np.zeros((side, side)), aligned_empty((FOUR + 1, nearby.DEPTH), np.float32)
+            nearby.gram(tiles, self._formula, self._anchors[part], work, out)
+            return out
+
+        sums = self._columns.sum(of_tiles, 8 * side * side)
+        mirror(sums, np.full(side, np.sqrt(self._unit)))
+        return sums[:width, :width]
 
     def evaluate(self, lambdas: Floats, points: Floats) -> Evaluation:
         """With gradients that are right to a small share of the violation that each λ allows."""
@@ -82,7 +87,7 @@ class Nearby:
         return sub.evaluate(points)
 
     def _from_anchor(self, steps: Floats) -> Evaluation:
-        (count, width), used = steps.shape, steps.any(axis=0).nonzero()[0]
+        (count, width), used = steps.shape, np.flatnonzero(steps.any(axis=0))
         padded = np.zeros((-(-count // FOUR) * FOUR, len(used)), np.float32)
         padded[:count] = steps[:, used]
         groups = padded.reshape(len(padded) // FOUR, FOUR, len(used)).transpose(0, 2, 1).copy()

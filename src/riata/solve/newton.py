@@ -41,7 +41,7 @@ from riata.solve.problem import Subproblem
 _CACHED_BYTES = 6 << 20
 _ROWS_TO_SHARE, _ENTRIES_FOR_SINGLE = 8, 200_000
 _NOTHING = np.empty((0, 0))
-_JOINING, _JOINING_WHEN_EASY, _MOST_STAYING = 8, 16, 12
+_JOINING, _JOINING_WHEN_EASY, _MOST_STAYING = 4, 12, 6
 
 
 def start_run(sub: Subproblem, lambdas: Floats, history: History) -> Run:
@@ -88,7 +88,19 @@ class HeldHessian:
         return alternately(sub, lambdas, in_turn)
 
     def _refresh(self, sub: Subproblem, run: Run, row: int) -> None:
-        self._quadratic = self._holders[0](sub, _fresh_hessian(self._nearby or sub, run, row))
+        self._hessian = _fresh_hessian(self._nearby or sub, run, row)
+        self._quadratic = self._holders[0](sub, self._hessian)
+
+    def _learn(self, sub: Subproblem, run: Run, rows: list[int]) -> None:
+        """Corrects the Hessian's shape by the BFGS formula, from these rows' last steps. Its scale is each row's own."""
+        for row in rows:
+            step, turn = run.vectors[[TRIAL, TRIAL_GRADIENT], row] - run.vectors[[POINT, GRADIENT], row]
+            foreseen = self._hessian @ step
+            bend, real_bend = step @ foreseen, step @ turn
+            if bend > 1e-13 * sub.sample.null_loss and 0.1 < real_bend / bend < 10:
+                self._hessian += np.outer(turn, turn * (bend / real_bend**2)) - np.outer(foreseen, foreseen / bend)
+        if rows:
+            self._quadratic = self._holders[0](sub, self._hessian)
 
     def _advance(self, run: Run, row: int, anchor: int = 0, loss: float = 0.0) -> None:
         newton.advance(run, self._quadratic, row, anchor, loss, _NOTHING, 0, _NOTHING)
@@ -108,6 +120,7 @@ class HeldHessian:
         live: list[int] = []
         # Moving a large factor between the active sets of several λ would cost more than the passes that it saves.
         alone = sub.columns.n_rows <= _ROWS_TO_SHARE * sub.width
+        is_learning = not alone and sub.problem.penalty.is_convex and sub.width**2 < 6 * sub.columns.n_rows
         while live or waiting < len(status):
             if not live or (not alone and len(live) <= _MOST_STAYING and run.ledger[waiting - 1, DECREMENT] >= 0):
                 count = 1 if alone else _JOINING_WHEN_EASY if self._easy else _JOINING
@@ -119,6 +132,8 @@ class HeldHessian:
             if self._nearby:
                 run = run._replace(rules=run.rules._replace(blur=self._nearby.blur))
             run.vectors[TRIAL_GRADIENT, live] = found.gradients
+            if is_learning:
+                self._learn(sub, run, [row for row in live if run.ledger[row, DECREMENT] > 0][-2:])
             for row, loss in zip(live, found.losses, strict=True):
                 self._advance(run, row, loss=loss)
             if slow := [row for row in live if status[row] == SLOW]:

@@ -18,12 +18,12 @@ from riata.solve.working_set import Planner, admitted
 _LONGEST_STEP = 0.5  # the least ratio of successive λ; a longer way is broken at points that are not reported
 _LONGEST_CONCAVE_STEP = 0.9  # there the way decides which solution is found
 _DEEPEST_WAY = 1e-12
-_UNSCREENED_BATCH = 50
+_UNSCREENED_BATCH = 100
 
 
 def needs_screening(problem: Problem) -> bool:
     """Whether a working set pays, or the path should hold every column from the start."""
-    waiting = np.count_nonzero(problem.penalty.selectable) // problem.sample.family.n_outputs
+    waiting = int(np.count_nonzero(problem.penalty.selectable)) // problem.sample.family.n_outputs
     return problem.sample.moments is None and waiting > problem.sample.design.widest_unscreened
 
 

@@ -82,8 +82,8 @@ class Problem:
     @lazy
     def rules(self) -> Rules:
         violation = (_REPORTED_KKT if self.is_reported else _UNREPORTED_KKT) * min(1, (self.tol / 1e-6) ** 0.5)
-        # With several outputs, a Hessian on many rows costs as much as a hundred steps.
-        slow = 0.5 if self.sample.family.is_stacked and self.sample.design.n_rows > 2000 else 0.1
+        # A Hessian on many rows costs as much as thirty steps, or a hundred with several outputs.
+        slow = 0.1 if self.sample.design.n_rows <= 2000 else 0.5 if self.sample.family.is_stacked else 0.25
         least_loss = _SATURATED * self.sample.null_loss if self.can_saturate else 1e-300 * self.may_end
         return Rules(_SAFETY * self.allowance, violation, slow, self.sample.slope, self.sample.curvature, least_loss)
 
@@ -166,8 +166,9 @@ class Subproblem:
             )
         columns, loss = self.columns, self.sample.loss_on(self.columns)
         if columns.is_one_block:
-            losses, slopes, _ = loss.at(columns.whole.times(points))
-            return Evaluation(losses, np.ascontiguousarray(columns.whole.transposed_times(slopes)), slopes)
+            block = columns.all_rows()
+            losses, slopes, _ = loss.at(block.times(points))
+            return Evaluation(losses, np.ascontiguousarray(block.transposed_times(slopes)), slopes)
         return Evaluation(*evaluate(columns, loss, points, columns.parts(), int(keep_slopes)))
 
     def hessian(self, point: Floats) -> Floats:

@@ -33,7 +33,7 @@ _GRID_REACH = 100  # how far a ridge grid extends past the λ at which something
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BiasVariance(Shown):
-    """Each array has one entry per λ."""
+    """The result of `bias_variance`. Each array has one entry per λ."""
 
     lambdas: Floats
     """The grid of λ."""
