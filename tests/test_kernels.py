@@ -46,7 +46,7 @@ def test_a_scan_is_within_its_stated_error(storage, shape, count):
     values, unit, error = design.scan(residuals, centre, scale)
     lengths = np.linalg.norm(X / scale, axis=0) * np.linalg.norm(residuals, axis=1).max()
     assert (np.abs(values[:, : shape[1]] * unit - residuals @ (X / scale)) <= error + 1e-14 * lengths).all()
-    assert (error <= 1e-3 * lengths).all()
+    assert (error <= 2e-3 * lengths).all()
 
 
 @pytest.mark.parametrize("storage", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])

@@ -137,7 +137,8 @@ def test_a_changed_callee_is_compiled_again(installation):
 from riata.kernels import newton
 ledger = np.ones((3, 8)) * [[3], [2], [1]]
 run = newton.Run(np.ones((4, 3, 1)), ledger, np.array([[0, 0, -9, 9, 1.0]]), newton.Rules(*[1.0] * 5, 0.0))
-print(*compiles(lambda: newton.extrapolate(run, run.terms, 2, 1)))
+run.vectors[0, 0] = 0
+print(compiles(lambda: newton.extrapolate(run, run.terms, 2, 1))[0], run.vectors[newton.TRIAL, 2, 0] - 1)
 """
     environment = {"PYTHONPATH": str(installation), "NUMBA_CACHE_DIR": ""}
     assert python(code, **environment) == ["True", "1.0"]

@@ -13,7 +13,7 @@ from scipy import sparse
 from riata import checks
 from riata.arrays import Floats, Indices, aligned_empty, is_everything, read_only, spans
 from riata.design.base import Design, Scan
-from riata.design.columns import BLOCK_ENTRIES, SAFE_SHIFT, Columns, ShiftedBlock, SparseForm
+from riata.design.columns import BLOCK_ENTRIES, Columns, ShiftedBlock, SparseForm
 from riata.kernels import sparse as kernels
 from riata.kernels.dense import mirror
 from riata.kernels.simd import LANES
@@ -25,6 +25,7 @@ _TASK_ENTRIES = 1 << 18
 _DENSITY_FOR_BLAS = 0.05  # from here, a Gram matrix is quicker from small dense blocks
 _DENSITY_FOR_ROWS = 0.25
 _MOST_CANCELLATION = 1e6
+_SAFE_SHIFT = 5.0  # deviations, up to which even single precision can centre after multiplying
 _LARGEST_SHORT = 32766
 
 
@@ -243,7 +244,7 @@ class SparseDesign(Design):
             values = values[:, rows]
         n_rows = values.shape[1]
         # A mean far above the deviation would cancel digits. Such a column has hardly any zeros to lose.
-        far = np.diff(values.indptr) > 0.75 * n_rows if scale is None else np.abs(centre) > SAFE_SHIFT * scale
+        far = np.diff(values.indptr) > 0.75 * n_rows if scale is None else np.abs(centre) > _SAFE_SHIFT * scale
         if far.any():
             shifts = sparse.csr_array((centre * far)[:, None]) @ sparse.csr_array(np.ones((1, n_rows)))
             values, centre = values - shifts, centre * ~far

@@ -103,7 +103,7 @@ def review(state: Compact, X: Sketched, run: Run, first: int, answers: Floats) -
             worst = max(worst, abs(violation) * state.terms[s, UNIT])
         kkt[k - first] = worst / lam
     longest, drift = pack_residuals(scaled[: rows - first], X.length, X.packed, X.shares)
-    packed_products(X.tiles, 0, len(X.tiles), X.packed[:groups], X.shares, X.values)
+    packed_products(X.tiles, np.intp(0), len(X.tiles), X.packed[:groups], X.shares, X.values)
     unit, error, bounds, failed = table[VALUE_UNIT], table[VALUE_ERROR], table[BOUND], rows
     for j in range(len(unit)):
         unit[j] = table[SCAN_UNIT, j] * longest

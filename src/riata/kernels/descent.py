@@ -25,6 +25,7 @@ FIRST_GAP, LEAST_DECREASE, IS_DONE, IS_MET, ROWS = range(10, 15)
 
 _HUGE = 1e30
 _PLAIN_SWEEPS = 6
+_RUN = np.uint64(1024)  # terms that single precision adds up well
 
 
 class Sweeps(NamedTuple):
@@ -66,7 +67,7 @@ def pose(sweeps: Sweeps, points: Floats, gradients: Floats) -> None:
     lam, inverse_total, level = load(lanes, LAMBDA), load(lanes, INVERSE_TOTAL), load(gradients, 0)
     per_slope, pushes = 1 / sweeps.slope, sweeps.pushes
     for position, j in enumerate(sweeps.slots):
-        total = square = filled(np.float32(0))
+        total = square = filled(0.0)
         for t in range(np.uint64(starts[position]), np.uint64(starts[position + 1])):
             entry = load(pushes, t) if len(pushes) else load(sweeps.changes, rows[t] + 1) * values[t]
             total, square = total + entry, square + entry * values[t]
@@ -123,22 +124,28 @@ def sweep(sweeps: Sweeps, forcing: float, most_sweeps: int) -> int:
     zero, pushes, stride = filled(np.float32(0)), sweeps.pushes, len(changes) // len(earlier)
     for i in range(len(earlier)):
         store(changes, stride * i, 0.0)
-    inverse_total, total, earlier_total = like(zero, load(lanes, INVERSE_TOTAL)), zero, zero
+    inverse_total, total = load(lanes, INVERSE_TOTAL), filled(0.0)
     for count in range(most_sweeps):
         momentum = like(zero, load(lanes, MOMENTUM))
         if count >= _PLAIN_SWEEPS - 1:
-            total, earlier_total = total + momentum * (total - earlier_total), total
+            total = filled(0.0)
             for i in range(len(earlier)):
                 now = load(changes, stride * i)
-                store(changes, stride * i, now + momentum * (now - load(earlier, i)) if count >= _PLAIN_SWEEPS else now)
+                ahead = now + momentum * (now - load(earlier, i)) if count >= _PLAIN_SWEEPS else now
+                store(changes, stride * i, ahead)
                 store(earlier, i, now)
+                total = total + ahead
+        # Many small terms would be lost in a large sum, so the intercept's move has two parts.
+        level, moved, per_total = like(zero, total * inverse_total), zero, like(zero, inverse_total)
         gap = worst = decrease = turn = zero
         for position in range(len(sweeps.slots)):
             first, last, state = np.uint64(starts[position]), np.uint64(starts[position + 1]), sweeps.state[position]
-            product = dot(rows, values, first, last, np.float32(1), changes, zero)
+            product = zero
+            for start in range(first, last, _RUN):
+                product = product + dot(rows, values, start, min(start + _RUN, last), np.float32(1), changes, zero)
             old = load(state, STEP)
             guess = old + momentum * (old - load(state, BEFORE))
-            others = product - load(state, SHARE) * guess - load(state, SUM) * inverse_total * total
+            others = product - load(state, SHARE) * guess - load(state, SUM) * (level + moved * per_total)
             step = most(load(state, TO_ZERO), load(state, IF_POSITIVE) - others)
             step = least(step, load(state, IF_NEGATIVE) - others)
             step = least(most(step, load(state, TO_LOWER)), load(state, TO_UPPER))
@@ -152,11 +159,12 @@ def sweep(sweeps: Sweeps, forcing: float, most_sweeps: int) -> int:
                 else:
                     for t in range(first, last):
                         store(changes, rows[t], load(changes, rows[t]) + move * values[t] * load(changes, rows[t] + 1))
-                total = total + move * load(state, SUM)
+                moved = moved + move * load(state, SUM)
                 size = most(most(step - load(state, TO_ZERO), load(state, TO_ZERO) - step), violation)
                 gap = gap + violation * least(size * load(state, REACH), violation * load(state, RIDGE_REACH))
                 worst = most(worst, violation * (sweeps.terms[sweeps.slots[position], UNIT] / sweeps.terms[0, UNIT]))
                 decrease, turn = decrease + move * (step - guess), turn + move * (step - old)
+        total = total + moved
         store(lanes, GAP, gap)
         store(lanes, WORST, worst)
         store(lanes, DECREASE, decrease)

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from riata.arrays import Flags, Floats, aligned_empty, spans
-from riata.design import in_lanes
+from riata.design import FIT_BYTES, in_lanes
 from riata.kernels import descent, newton
 from riata.kernels.descent import GOAL, INVERSE_TOTAL, IS_MET, LARGEST_VIOLATION
 from riata.kernels.newton import (
@@ -39,6 +39,7 @@ from riata.solve.newton import outcome, start_run
 from riata.solve.problem import Subproblem
 
 _MOST_SWEEPS = 20_000
+_BYTES_PER_ROW = 400  # that a group holds
 _LEAST_CURVATURE = 1e-8  # as a share of the mean
 # The gap and the error of the quadratic model share `tol`. Their square roots add.
 _GAP_SHARE, _MODEL_SHARE = 0.5, 0.08
@@ -52,17 +53,21 @@ class Descent:
         self.gives_way = gives_way
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        run, slopes = start_run(sub, lambdas, history), np.empty((len(lambdas), sub.columns.n_rows))
+        run, n = start_run(sub, lambdas, history), sub.columns.n_rows
+        slopes = np.empty((len(lambdas), n)) if len(sub.index) < len(sub.problem.all_columns) else None  # for the scan
         run.ledger[:HISTORY, LOSS] = sub.sample.loss.at(sub.columns.all_rows().times(history.points[-1:])).losses
 
         def solve(span: slice, anchor: int) -> None:
             rows = range(HISTORY + span.start, HISTORY + span.stop)
             for row in rows:
                 newton.extrapolate(run, run.terms, row, anchor)
-            _Together(sub, len(rows), self.gives_way).solve(run, rows, slopes[span])
+            _Together(sub, len(rows), self.gives_way).solve(
+                run, rows, np.empty((len(rows), n)) if slopes is None else slopes[span]
+            )
 
         # Sweeps use one thread, so outside the folds two groups start from the same solution.
-        groups, count = spans(len(lambdas), LANES), 1 + sub.problem.is_reported
+        has_room = _BYTES_PER_ROW * n < max(FIT_BYTES, sub.sample.design.nbytes)
+        groups, count = spans(len(lambdas), LANES), 2 if sub.problem.is_reported and has_room else 1
         for first in range(0, len(groups), count):
             anchor = HISTORY + groups[first].start - 1
             sub.sample.workers.map(partial(solve, anchor=anchor), groups[first : first + count])
@@ -98,6 +103,7 @@ class _Together:
             sample.workers.stop,
         )
         descent.arrange(form.columns, form.factor, sample.loss.weights, self._sweeps)
+        self._etas: Floats | None = None
         sweep_cost = count + 15 * sub.width + 2 * n + 2000
         exact_cost = sub.width**2 * (3 + sub.width / 100) * (1 if is_exact else 4)
         self._sweeps_left = (4 + n_lambdas) * (int(20 + exact_cost / sweep_cost) if gives_way else _MOST_SWEEPS)
@@ -106,19 +112,13 @@ class _Together:
         """Goes on from the first trial points of `rows`. Each one's `slopes` are left at its point."""
         is_exact, lanes = self._sub.sample.family.is_least_squares, slice(rows.start, rows.stop)
         ledger, points, trials = run.ledger[lanes], run.vectors[POINT, lanes], run.vectors[TRIAL, lanes]
-        is_minimum, model, forcing = np.zeros(len(rows), bool), None, 0.0 if is_exact else _FIRST_FORCING
+        is_minimum, forcing = np.zeros(len(rows), bool), 0.0 if is_exact else _FIRST_FORCING
         while True:
-            etas = self._block.times(trials)
-            foreseen = model and model[0] + model[1] * (etas - model[2])
-            losses, curvatures = self._evaluate(etas if is_exact else etas.copy(), slopes)
+            losses, curvatures, gains = self._evaluate(trials, slopes, is_minimum)
             run.vectors[TRIAL_GRADIENT, lanes] = self._block.transposed_times(slopes)
             is_live = ledger[:, STATUS] == RUNNING
             is_taken = np.array([not is_live[k] or newton.accept(run, row, losses[k]) for k, row in enumerate(rows)])
-            if model is not None:
-                errors = slopes - foreseen
-                gains = np.vecdot(errors, errors / np.maximum(model[1], 1e-300)) / 2  # at most, from a new model
-                is_minimum &= gains <= self._negligible_gains(ledger[:, LAMBDA])
-            is_minimum &= is_taken
+            is_minimum &= is_taken & (gains <= self._negligible_gains(ledger[:, LAMBDA]))
             ledger[is_live & is_minimum, STATUS] = CONVERGED
             is_live = ledger[:, STATUS] == RUNNING
             ledger[is_live & ((ledger[:, STEPS] > MOST_STEPS) | (self._sweeps_left <= 0)), STATUS] = FAILED
@@ -128,18 +128,28 @@ class _Together:
             if not is_taken[is_live].all():
                 continue
             self._sub.sample.workers.checkpoint()
-            is_minimum = self._propose(run, lanes, curvatures, is_live, forcing)
-            model, forcing = None if is_exact else (slopes.copy(), curvatures, etas), forcing**3
+            is_minimum, forcing = self._propose(run, lanes, curvatures, is_live, forcing), forcing**3
 
-    def _evaluate(self, etas: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-        """The losses and the curvatures. It fills in `slopes`, and overwrites `etas`."""
-        loss = self._sub.sample.loss
-        losses, curvatures = np.empty(len(etas)), loss.weights if loss.family.is_least_squares else etas
-        for k in range(len(etas)):
-            (losses[k],), slopes[k], found = loss.at(etas[k : k + 1])
-            if curvatures is etas:
-                np.maximum(found, _LEAST_CURVATURE * found.sum() * loss.weights, out=curvatures[k])
-        return losses, curvatures
+    def _evaluate(self, points: Floats, slopes: Floats, is_minimum: Flags) -> tuple[Floats, Floats, Floats]:
+        """The losses and the curvatures; and for the minimum of the last model, the most that a new one could gain.
+
+        It brings `slopes` up to date.
+        """
+        loss, etas, (losses, gains) = self._sub.sample.loss, self._block.times(points), np.zeros((2, len(points)))
+        if loss.family.is_least_squares:
+            for k in range(len(points)):
+                (losses[k],), slopes[k], _ = loss.at(etas[k : k + 1])
+            return losses, loss.weights, gains
+        if self._etas is None:
+            self._etas, self._curvatures = etas, np.empty_like(etas)
+        for k, curvatures in enumerate(self._curvatures):
+            (losses[k],), (fresh,), found = loss.at(etas[k : k + 1].copy())
+            if is_minimum[k]:
+                errors = fresh - slopes[k] - curvatures * (etas[k] - self._etas[k])
+                gains[k] = errors @ (errors / np.maximum(curvatures, 1e-300)) / 2
+            slopes[k], curvatures[:] = fresh, np.maximum(found, _LEAST_CURVATURE * found.sum() * loss.weights)
+        self._etas = etas
+        return losses, self._curvatures, gains
 
     def _negligible_gains(self, lambdas: Floats) -> Floats:
         """The model's error also shifts each gradient, by up to the root of twice this, which a small λ feels."""
@@ -157,8 +167,9 @@ class _Together:
         lambdas, noise, settings = ledger[:, LAMBDA], problem.noise(points) / 16, np.zeros((descent.ROWS, len(points)))
         settings[descent.LAMBDA] = lambdas
         settings[INVERSE_TOTAL] = problem.sample.fit_intercept * sweeps.curvature / curvatures.sum(axis=-1)
-        goals = np.maximum(_GAP_SHARE * problem.allowance, noise * np.abs(points).sum(axis=1) / 4)
-        settings[GOAL] = np.where(is_live, goals / sweeps.slope * sweeps.curvature / sweeps.slope, np.inf)
+        settings[GOAL] = np.where(
+            is_live, _GAP_SHARE * problem.allowance / sweeps.slope * sweeps.curvature / sweeps.slope, np.inf
+        )
         largest = np.maximum(_LARGEST_KKT * lambdas / problem.intercept_unit, noise) / sweeps.slope
         settings[LARGEST_VIOLATION] = np.where(is_live & (lambdas > 0), largest, np.inf)
         sweeps.lanes[:] = settings[:, np.minimum(np.arange(LANES), len(points) - 1)]

@@ -9,7 +9,7 @@ from riata.arrays import Flags, Floats
 from riata.solve.likelihood import Evaluation
 from riata.solve.problem import Subproblem
 
-_WIDTH_FOR_TWO = 300
+_WIDTH_FOR_TWO, _SPARE_BYTES = 300, 32 << 20
 
 
 class History(NamedTuple):
@@ -33,12 +33,8 @@ class Method(Protocol):
 
 def alternately(sub: Subproblem, lambdas: Floats, solve: Callable[[int, Floats], Solved]) -> Solved:
     """One thread updates a factor, so outside the folds a large set has two runs that take every other λ."""
-    if (
-        not sub.problem.is_reported
-        or len(lambdas) < 4
-        or sub.width < _WIDTH_FOR_TWO
-        or not sub.problem.penalty.is_convex
-    ):
+    is_worthwhile = sub.width >= _WIDTH_FOR_TWO and 8 * sub.width**2 <= max(_SPARE_BYTES, sub.sample.design.nbytes / 20)
+    if not (is_worthwhile and len(lambdas) >= 4 and sub.problem.is_reported and sub.problem.penalty.is_convex):
         return solve(0, lambdas)
     return _interleaved(*sub.sample.workers.map(lambda k: solve(k, lambdas[k::2]), (0, 1)))
 

@@ -92,7 +92,7 @@ class HeldHessian:
         self._quadratic = self._holders[0](sub, self._hessian)
 
     def _learn(self, sub: Subproblem, run: Run, rows: list[int]) -> None:
-        """Corrects the Hessian's shape by the BFGS formula, from these rows' last steps. Its scale is each row's own."""
+        """Corrects the Hessian's shape by the BFGS formula, from these rows' last steps. Each row scales it."""
         for row in rows:
             step, turn = run.vectors[[TRIAL, TRIAL_GRADIENT], row] - run.vectors[[POINT, GRADIENT], row]
             foreseen = self._hessian @ step

@@ -37,10 +37,9 @@ class Planner:
 
     def plan(self, screen: Screen, start: float, route: Floats, kept: Indices) -> tuple[int, Indices | None]:
         """How many of `route` to solve after λ = `start`, and the columns to add to `kept`, or None for all."""
+        size = 24 if 2 * len(kept) < self._cheap else 12
         if self._is_sparse:
             size = LANES * (1 + self._problem.is_reported)  # as `Descent` shares them between threads
-        else:
-            size = 24 if 2 * len(kept) < self._cheap else 12
         size = max(
             1, int(np.count_nonzero(route[: min(size, self._most_lambdas)] >= start * math.exp(-_LONGEST_BATCH)))
         )
