@@ -33,7 +33,7 @@ class Problem:
         self.y = np.asarray(self.y, float)
         if self.family == "gaussian":
             self.y = (self.y - self.y.mean()) / self.y.std()
-        top = np.abs(self.X.T @ (self.y - self.y.mean())).max() / (n * self.l1_ratio)
+        top = np.abs(self.X.T @ (self.y - self.y.mean())).max() / (n * max(self.l1_ratio, 1e-3))
         self.lambdas = np.geomspace(top, top * self.min_ratio, 100)
         self.folds = np.random.default_rng(0).permutation(n) % 10
 

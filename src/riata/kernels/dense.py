@@ -1,5 +1,7 @@
 """Passes over a dense matrix. `by_rows` variants take X in row-major order, `by_columns` ones its transpose."""
 
+from typing import Any
+
 import numpy as np
 
 from riata.arrays import Array, Floats, Indices
@@ -193,7 +195,7 @@ def pack_residuals(residuals: Floats, length: float, packed: Array, shares: Arra
 
 
 @kernel
-def packed_products(tiles: Array, first: int, last: int, residuals: Array, units: Array, out: Array) -> None:
+def packed_products(tiles: Array, first: Any, last: int, residuals: Array, units: Array, out: Array) -> None:
     """The products of tiles `first` to `last` with groups of packed residuals, each times its residual's unit."""
     groups, pairs, row_bytes = len(residuals), tiles.shape[1], 4 * TILE_COLUMNS
     for tile in range(first, last):
