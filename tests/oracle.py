@@ -85,7 +85,7 @@ class Objective:
         widest = (np.sqrt(self.w @ self.Z**2) / self.s)[self.lower < self.upper].max(initial=0)
         return max(worst, abs(slopes.sum()) * widest * self.fit_intercept) / lam
 
-    def excess(self, model):
+    def excess(self, model, steps=300):
         """How much lower another method gets the objective from the model, as a share of the null model's."""
         lam, p = model.lam, len(model.coef)
         unit = (
@@ -114,7 +114,7 @@ class Objective:
         bounds = optimize.Bounds(parts_of(-reach, self.lower, self.upper), parts_of(reach, self.upper, self.lower))
         start = parts_of((model.intercept + self.centre @ model.coef) / level, model.coef, model.coef)
         with np.errstate(all="ignore"):
-            options = {"ftol": 0, "gtol": 0, "maxiter": 300, "maxcor": 20}
+            options = {"ftol": 0, "gtol": 0, "maxiter": steps, "maxcor": 20}
             found = optimize.minimize(
                 split_objective, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options
             )
