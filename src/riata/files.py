@@ -18,7 +18,7 @@ File = str | os.PathLike[str]
 def as_path(file: object) -> Path:
     if not isinstance(file, str | os.PathLike):
         raise InputError(f"file must be a path, not a {type(file).__name__}")
-    return Path(file).expanduser()
+    return Path(os.path.expanduser(file))  # Path's own method fails on a name like "~draft"
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def replacing(file: File) -> Iterator[BinaryIO]:
             yield stream
         return
     target = require_writable(given).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")  # a name may have 255 bytes
     try:
         with draft.open("xb") as stream:
             if target.exists():
@@ -39,13 +39,17 @@ def replacing(file: File) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)
-    finally:
+    except BaseException:
+        with suppress(OSError):
+            draft.chmod(0o600)  # Windows does not delete a read-only file
         draft.unlink(missing_ok=True)
+        raise
 
 
 def _is_standard_output(path: Path) -> bool:
     with suppress(OSError):
-        return any(os.path.samestat(path.stat(), os.fstat(descriptor)) for descriptor in (1, 2))
+        if (status := path.stat()).st_ino:  # Windows gives 0 for consoles, pipes and the files of some drives alike
+            return any(os.path.samestat(status, os.fstat(descriptor)) for descriptor in (1, 2))
     return False
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import mmap
 import os
@@ -51,9 +52,18 @@ def zeros_on_disk(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
             "name another folder in TMPDIR"
         )
     with tempfile.TemporaryFile() as file:
-        if hasattr(os, "posix_fallocate"):  # else a disk that fills up later would kill the process
-            os.posix_fallocate(file.fileno(), 0, size)
+        _reserve(file.fileno(), size)
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
+def _reserve(descriptor: int, size: int) -> None:
+    """Otherwise a disk that fills up later would kill the process. Not every system, or file system, can do it."""
+    try:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(descriptor, 0, size)
+    except OSError as problem:
+        if problem.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+            raise
 
 
 def columns_on_disk(dtypes: Sequence[Any], n_rows: int) -> list[Array]:
