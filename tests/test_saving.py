@@ -1,20 +1,25 @@
 """Model files: round trips, earlier versions, and files that are damaged or edited."""
 
+import errno
 import json
+import os
 import pickle
-import warnings
 import zipfile
 from functools import cache
+from unittest import mock
 
 import joblib
+import mutations
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 from saved_examples import FOLDER, MAKERS, TABLE, figures
 from scipy import sparse
+from watchdog import FAILURES
 
 import riata
+from riata import mapped
 from riata.saving import archive
 
 made = cache(lambda name: MAKERS[name]())
@@ -131,41 +136,32 @@ def test_newer_oversized_and_foreign_files_are_refused(file, monkeypatch):
         riata.load(file)
 
 
-@pytest.mark.parametrize("name", ["model", "cv", "glm"])
-def test_a_file_with_damaged_bytes_loads_whole_or_not_at_all(name, file):
-    made(name).save(file)
-    content, rng, refused = file.read_bytes(), np.random.default_rng(0), 0
-    for trial in range(120):
-        place = rng.integers(len(content))
-        file.write_bytes(
-            content[:place] + (bytes([content[place] ^ 1 << trial % 8]) + content[place + 1 :]) * (trial % 4 > 0)
-        )
-        try:
-            assert riata.load(file).summary() == made(name).summary()
-        except riata.InputError:
-            refused += 1
-    assert refused > 60
+def test_a_mutated_file_works_or_is_refused():
+    outcomes = [(seed, *mutations.outcome_of(seed)) for seed in range(60 * len(MAKERS))]
+    assert [outcome for outcome in outcomes if outcome[1] in FAILURES] == []
+    assert 0.1 < np.mean([verdict == mutations.WORKS for _, verdict, _ in outcomes]) < 0.5
 
 
-@pytest.mark.parametrize("name", MAKERS)
-def test_a_file_with_an_edited_field_gives_a_clear_error_or_works(name, file):
-    rng = np.random.default_rng(0)
+def test_mutations_find_a_reader_that_checks_nothing(monkeypatch):
+    monkeypatch.setattr(archive.Record, "require", lambda *arguments: None)
+    assert any(mutations.outcome_of(seed)[0] in FAILURES for seed in range(60 * len(MAKERS)))
 
-    def change(node):
-        key = rng.choice(list(node)) if isinstance(node, dict) else rng.integers(len(node))
-        if isinstance(node[key], dict | list) and node[key] and rng.random() < 0.9:
-            return change(node[key])
-        node[key] = [None, -1, 0, 3, 10**9, "text", [], {}, True, 1.5][rng.integers(10)]
 
-    refused = 0
-    for _ in range(60):
-        edited(name, file, lambda record: change(record["schema"] if rng.random() < 0.5 else record))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                assert len(riata.load(file).predict(TABLE)) == len(TABLE)
-        except riata.InputError:
-            refused += 1
-    assert refused > 20
+@pytest.mark.parametrize("name", ["東" * 83 + ".riata", "~nobody-by-this-name.riata"])
+def test_awkward_file_names(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if name.startswith("~") and os.name == "nt":
+        pytest.skip("there it stands for a user's folder, whether or not that exists")
+    made("model").save(name)
+    assert riata.load(name).summary() == made("model").summary()
+
+
+def test_a_temporary_map_works_where_space_cannot_be_reserved_but_not_on_a_full_disk(monkeypatch):
+    failures = [OSError(errno.EOPNOTSUPP, "unsupported"), OSError(errno.ENOSPC, "full")]
+    monkeypatch.setattr(os, "posix_fallocate", mock.Mock(side_effect=failures), raising=False)
+    assert mapped.zeros_on_disk((3, 4), float).shape == (3, 4)
+    with pytest.raises(OSError, match="full"):
+        mapped.zeros_on_disk((3, 4), float)
 
 
 def test_a_list_of_distinct_labels_stays_out_of_the_call():
