@@ -154,7 +154,7 @@ class Inputs:
     def prefers_moments(self, lambda_count: int) -> bool:
         """Whether one pass for all covariances beats a working set, which needs only some of them."""
         design = self.design
-        widest = 2000 if lambda_count >= 20 and not design.is_sparse else 400
+        widest = max(2000, min(design.n_rows // 4, 5000)) if lambda_count >= 20 and not design.is_sparse else 400
         return self.loss.family.is_least_squares and design.n_columns <= min(design.n_rows, widest)
 
     def sample(self, moments: Moments | None) -> Sample:

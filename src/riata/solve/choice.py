@@ -17,6 +17,7 @@ LARGEST_GRAM = 6000
 """The widest sparse working set that the active-set method takes on."""
 _SMALL_SIDE = 500
 _SMALL_GRAM = 250
+_ACTIVE_PER_ROW = 1.25  # from which the n × n form is quicker
 _LARGEST_SWEPT_GRAM = 2500
 _ROWS_TO_GRAM = 2
 _MOST_WHITENED_ROWS = 1200
@@ -40,7 +41,7 @@ class Chooser:
 
     def _on_gram(self) -> Method:
         sample, is_blockwise = self._problem.sample, self._problem.penalty.is_blockwise
-        if self._method and not isinstance(self._method, Descent | FreshCurvature):
+        if self._method and not isinstance(self._method, Descent | FreshCurvature | RowSpace):
             return self._method
         if sample.family.is_quadratic:
             return BlockSquares() if is_blockwise or sample.family.is_stacked else LeastSquares()
@@ -56,10 +57,10 @@ class Chooser:
             return self._sweeping(sub, is_large_sparse)
         if is_large_sparse and sub.width > self._exact_up_to:
             return Descent(gives_way=sub.width <= LARGEST_GRAM)
-        if sub.width > max(_SMALL_GRAM, 1.5 * design.n_rows) and lambdas[-1] > 0:
+        if sub.width > max(_SMALL_GRAM, _ACTIVE_PER_ROW * design.n_rows) and lambdas[-1] > 0:
             active = (history.points[-1, 1:] != 0) | penalty.resident[sub.index]
-            if np.count_nonzero(active & (penalty.ridge[sub.index] > 0)) > 1.5 * sample.n_used:
-                return current if isinstance(current, RowSpace) else RowSpace(sub)
+            if np.count_nonzero(active & (penalty.ridge[sub.index] > 0)) > _ACTIVE_PER_ROW * sample.n_used:
+                return current if isinstance(current, RowSpace) else RowSpace()
         return None
 
     def _sweeping(self, sub: Subproblem, is_large_sparse: bool) -> Method | None:

@@ -31,9 +31,14 @@ class Method(Protocol):
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved: ...
 
 
-def alternately(sub: Subproblem, lambdas: Floats, solve: Callable[[int, Floats], Solved]) -> Solved:
-    """One thread updates a factor, so outside the folds a large set has two runs that take every other λ."""
-    is_worthwhile = sub.width >= _WIDTH_FOR_TWO and 8 * sub.width**2 <= max(_SPARE_BYTES, sub.sample.design.nbytes / 20)
+def alternately(sub: Subproblem, lambdas: Floats, solve: Callable[[int, Floats], Solved], side: int = 0) -> Solved:
+    """One thread updates a factor, so outside the folds a large set has two runs that take every other λ.
+
+    The factor's `side` is the set's width, unless it is given.
+    """
+    is_worthwhile = sub.width >= _WIDTH_FOR_TWO and 8 * (side or sub.width) ** 2 <= max(
+        _SPARE_BYTES, sub.sample.design.nbytes / 20
+    )
     if not (is_worthwhile and len(lambdas) >= 4 and sub.problem.is_reported and sub.problem.penalty.is_convex):
         return solve(0, lambdas)
     return _interleaved(*sub.sample.workers.map(lambda k: solve(k, lambdas[k::2]), (0, 1)))

@@ -39,7 +39,7 @@ from riata.solve.nearby import Nearby
 from riata.solve.problem import Subproblem
 
 _CACHED_BYTES = 6 << 20
-_ROWS_TO_SHARE, _ENTRIES_FOR_SINGLE = 8, 200_000
+_ROWS_TO_SHARE, _ENTRIES_FOR_SINGLE = 3, 200_000
 _NOTHING = np.empty((0, 0))
 _JOINING, _JOINING_WHEN_EASY, _MOST_STAYING = 4, 12, 6
 

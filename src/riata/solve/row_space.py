@@ -7,13 +7,13 @@ change in the n predictions. Its equation is piecewise linear, and Newton's meth
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import lapack
 
 from riata.arrays import Flags, Floats
-from riata.kernels import newton
+from riata.kernels import newton, row_space
 from riata.kernels.newton import GRADIENT, LAMBDA, POINT, TRIAL, Run
-from riata.kernels.penalty import LASSO, LOWER, RIDGE, UPPER
-from riata.solve.methods import History, Solved
+from riata.kernels.penalty import RIDGE
+from riata.kernels.row_space import CHANGE, NEXT_PIECE, PIECE, TARGET, TURN
+from riata.solve.methods import History, Solved, alternately
 from riata.solve.newton import FreshCurvature
 from riata.solve.problem import Subproblem
 
@@ -22,15 +22,35 @@ _LEAST_RIDGE = 1e-8
 _MOST_STEPS = 60
 
 
-class RowSpace(FreshCurvature):
+class RowSpace:
+    def __init__(self) -> None:
+        self._runs: dict[int, _Run] = {}
+
+    def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
+        def solve(k: int, lambdas: Floats) -> Solved:
+            self._runs[k] = self._runs.get(k) or _Run(sub)
+            return self._runs[k].solve(sub, lambdas, history)
+
+        _ = sub.columns  # both runs read them
+        return alternately(sub, lambdas, solve, side=sub.sample.design.n_rows)
+
+
+class _Run(FreshCurvature):
     def __init__(self, sub: Subproblem) -> None:
         design = sub.sample.design
-        self._kernel = np.zeros((design.n_rows, design.n_rows))
+        self._kernel, self._work = (
+            np.zeros((design.n_rows, design.n_rows)),
+            np.empty((design.n_rows, design.n_rows | 8)),
+        )
         self._included = np.zeros(design.n_columns)  # the weight with which each column is in the kernel
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        self._sub = sub
-        return super().solve(sub, lambdas, history)
+        self._sub, self._slopes = sub, list[Floats]()
+        points, converged, found = super().solve(sub, lambdas, history)
+        return Solved(points, converged, found and found._replace(slopes=np.array(self._slopes)))
+
+    def end(self) -> None:
+        self._slopes.append(self._found.slopes[0])
 
     def evaluate(self, point: Floats) -> float:
         self._found = self._sub.sample.loss.at(self._sub.columns.times(point[None]))
@@ -50,45 +70,31 @@ class RowSpace(FreshCurvature):
         newton.conclude(run, row, -(gradient @ (target - point) + theta @ theta / 2 + penalty))
 
     def _minimise(self, lam: float, point: Floats, gradient: Floats) -> tuple[Floats, Floats]:
-        columns, root = self._sub.columns, np.sqrt(self._found.curvatures)
-        lasso, ridge, lower, upper = np.ascontiguousarray(self._sub.terms.T[[LASSO, RIDGE, LOWER, UPPER]])
-        reach = 1 / np.maximum(ridge, _LEAST_RIDGE * (root @ root) / lam)
-        smooth = gradient + lam * ridge * point
-        if_positive, if_negative, rate = smooth + lam * lasso, smooth - lam * lasso, reach / lam
-        least, most = lower - point, upper - point
-
-        def step(change: Floats) -> Floats:
-            free = np.minimum(np.maximum(-point, -(if_positive + change) * rate), -(if_negative + change) * rate)
-            return np.minimum(np.maximum(free, least), most)
-
-        def pattern(moves: Floats) -> Floats:
-            """The linear piece that each step is on: ±1 if it is free, 0 at the kink, and ±2 at a bound."""
-            return np.where(
-                moves <= least, -2, np.where(moves >= most, 2, np.where(lasso > 0, np.sign(moves + point), 1))
-            )
-
-        theta, change = np.zeros(len(root)), np.zeros(len(point))
-        moves = step(change)
+        columns, terms, root = self._sub.columns, self._sub.terms, np.sqrt(self._found.curvatures)
+        reach = 1 / np.maximum(terms[:, RIDGE], _LEAST_RIDGE * (root @ root) / lam)
+        table, theta = np.zeros((row_space.ROWS, len(point))), np.zeros(len(root))
+        table[row_space.POINT], table[row_space.GRADIENT], table[row_space.RATE] = point, gradient, reach / lam
+        row_space.respond(terms, lam, 0.0, table)
         for _ in range(_MOST_STEPS):
             self._sub.sample.workers.checkpoint()
-            signs = pattern(moves)
-            mismatch = root * columns.times(moves[None])[0] - theta
-            direction = self._solve(lam, root, reach * (np.abs(signs) == 1), mismatch)
-            turn = columns.transposed_times((root * direction)[None])[0]
+            table[PIECE] = table[NEXT_PIECE]
+            mismatch = root * columns.times((table[TARGET] - point)[None])[0] - theta
+            direction = self._solve(lam, root, reach * (np.abs(table[PIECE]) == 1), mismatch)
+            table[TURN] = columns.transposed_times((root * direction)[None])[0]
             # The dual is convex along the direction, so its slope is searched for a zero.
             start, length, low, high = -(direction @ mismatch), 1.0, 0.0, 1.0
             for _ in range(60):
-                moves = step(change + length * turn)
-                slope = direction @ (theta + length * direction) - turn @ moves
-                if abs(slope) <= -0.1 * start or (length == 1 and (slope < 0 or (pattern(moves) == signs).all())):
+                product, is_same = row_space.respond(terms, lam, length, table)
+                slope = direction @ (theta + length * direction) - product
+                if abs(slope) <= -0.1 * start or (length == 1 and (slope < 0 or is_same)):
                     break
                 low, high = (length, high) if slope < 0 else (low, length)
                 length = (low + high) / 2
             theta += length * direction
-            change += length * turn
-            if length == 1 and (pattern(moves) == signs).all():
+            table[CHANGE] += length * table[TURN]
+            if length == 1 and is_same:
                 break
-        return np.where(moves == least, lower, np.where(moves == most, upper, point + moves)), theta
+        return table[TARGET], theta
 
     def _solve(self, lam: float, root: Floats, weights: Floats, right: Floats) -> Floats:
         """Solves (I + √h·Z·diag(weights)·Zᵀ·√h / λ) x = right, adding to the kernel only the columns that changed."""
@@ -98,9 +104,6 @@ class RowSpace(FreshCurvature):
         if changed.any():
             self._kernel += self._sub.sample.row_gram(changed.nonzero()[0], (wanted - self._included)[changed])
             self._included = wanted
-        matrix = self._kernel + weights[0]
-        matrix *= root / lam
-        matrix *= root[:, None]
-        matrix.flat[:: len(root) + 1] += 1
-        _, solution, failed = lapack.dposv(matrix.T, right, lower=True, overwrite_a=True)
-        return np.zeros_like(right) if failed else solution
+        solution, failed = right.copy(), np.zeros(1, np.int32)
+        row_space.solve(self._kernel, weights[0], root, lam, self._work, solution, failed)
+        return np.zeros_like(right) if failed[0] else solution
