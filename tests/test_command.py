@@ -449,3 +449,9 @@ def test_times_and_events_are_not_taken_for_counts(run, patients):
     assert run("glm data.csv --formula 'y + died ~ bmi' --strata sex --out model")[0] == 0
     curves = pd.read_csv(io.StringIO(run("predict model data.csv --times 90")[1]))
     assert_allclose(curves[["survival_90"]], riata.load("model").survival(patients, 90))
+
+
+def test_no_standardize_penalises_in_the_columns_own_units(tmp_path):
+    assert main(["fit", str(DIABETES), "--target", "y", "--no-standardize", "--out", str(tmp_path / "m.riata")]) == 0
+    expected = riata.fit_cv(pd.read_csv(DIABETES), "y", standardize=False).one_se
+    assert_allclose(riata.load(tmp_path / "m.riata").coef, expected.coef)

@@ -122,7 +122,7 @@ class Workers:
                 total += task(item)
             return total
 
-        count = min(MOST_PARTIAL_SUMS, 2 * max(1, self.sums_bytes // (2 * result_bytes)))
+        count = min(MOST_PARTIAL_SUMS, 2 * max(1, self.sums_bytes // (2 * result_bytes or 1)))
         total, *others = self.map(partial_sum, equal_spans(len(items), min(count, len(items))))
         for other in others:
             total += other

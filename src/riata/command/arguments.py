@@ -126,6 +126,13 @@ def _add_search_options(verb: Any, *, loo: bool) -> Any:
     )
     model.add_argument("--unpenalised", "--unpenalized", **_NAMES, help="columns that are always in the model")
     model.add_argument(
+        "--no-standardize",
+        "--no-standardise",
+        dest="standardize",
+        action="store_false",
+        help="penalise the coefficients in the columns' own units",
+    )
+    model.add_argument(
         "--degree", type=int, choices=[1, 2], default=1, help="2 adds squares and products of the numbers"
     )
     model.add_argument(
@@ -265,9 +272,10 @@ def _add_column_options(verb: Any) -> Any:
     model.add_argument("--power", type=float, help="the tweedie family's, from 1 to 3")
     model.add_argument("--shape", type=float, help="the negative_binomial family's (default: estimated)")
     model.add_argument("--ties", choices=["efron", "breslow"], help="the cox family's (default: efron)")
-    model.add_argument("--memory", metavar="SIZE", help="such as 2GB, for a large .npy or Parquet file")
-    model.add_argument("--device", choices=["cpu", "cuda"], help="cuda multiplies dense data on the GPU")
-    model.add_argument("--jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
+    resources = verb.add_argument_group("resources")
+    resources.add_argument("--memory", metavar="SIZE", help="such as 2GB, for a large .npy or Parquet file")
+    resources.add_argument("--device", choices=["cpu", "cuda"], help="cuda multiplies dense data on the GPU")
+    resources.add_argument("--jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
     return model
 
 

@@ -84,7 +84,7 @@ def _search_options(options: Namespace) -> dict[str, Any]:
     groups = {name: number for number, names in enumerate(options.group) for name in names}
     if len(groups) < sum(map(len, options.group)):
         raise InputError("--group names a column twice, and groups cannot overlap")
-    return _chosen(options, *names) | {
+    return _chosen(options, *names, *["standardize"] * (not options.standardize)) | {
         "penalty_factor": dict.fromkeys(options.unpenalised, 0) or None,
         "feature_groups": "terms" if options.group_terms else groups or None,
     }

@@ -16,7 +16,7 @@ from riata.workers import Workers
 BLOCK_ENTRIES = 1 << 18  # 2 MB, so that a block is still in cache for its second product
 LEAST_BLOCK_ROWS = 256
 _SHALLOW = 100  # rows, up to which NumPy takes longer to mirror half a Gram matrix than to compute the other half
-_OPERATIONS_WORTH_A_THREAD = 4e6
+_OPERATIONS_WORTH_A_THREAD = 1.2e7
 # Centring after multiplying loses the digits of mean / deviation, so it is done only up to this ratio.
 SAFE_SHIFT = 30.0
 

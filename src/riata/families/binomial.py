@@ -46,7 +46,7 @@ class Binomial(Family):
             raise InputError(
                 f"y has {len(classes):,} labels ({listing(classes.tolist())}), but the binomial family needs two; "
                 'use family="multinomial". Give proportions as two columns, successes and failures, '
-                'or use family="quasibinomial"'
+                'or with their trials as weights, or use family="quasibinomial"'
             )
         return Response(codes.astype(float), classes=classes)
 

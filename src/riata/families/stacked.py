@@ -61,7 +61,7 @@ class Multinomial(Family):
         )
 
     def means(self, etas: Floats, axis: int) -> Floats:
-        return by_row(partial(scipy.special.softmax, axis=axis), etas)
+        return by_row(partial(_softmax, axis=axis), etas)
 
     def targets(self, y: Floats) -> Floats:
         return 1.0 * (y == np.arange(self.n_outputs)[:, None])
@@ -159,3 +159,8 @@ class SeveralGaussian(Family):
         return Derivatives(
             np.vecdot(slopes, etas).sum(axis=1) / 2, slopes, np.broadcast_to(loss.weights, etas.shape[1:])
         )
+
+
+def _softmax(etas: Floats, axis: int) -> Floats:
+    """NumPy reduces a short axis quickly only if it is the outer one."""
+    return scipy.special.softmax(np.asfortranarray(etas) if axis == etas.ndim - 1 else etas, axis=axis)

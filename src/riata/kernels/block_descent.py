@@ -20,7 +20,7 @@ ORIGIN, DIAGONAL, SPREAD, OUTLOOK, SLOPE, FREE, STIFF, TRIAL, STEP, SWEPT = rang
 VECTORS = SWEPT + 2 * MEMORY
 # Entries of `Sweeper.states`, after those of the results.
 CURRENT, TRIED, STATES = range(MEMORY, MEMORY + 3)
-GAP, VIOLATION, SWEEPS, SWEEPS_TAKEN, IS_MET, GOALS = range(6)
+GAP, VIOLATION, SWEEPS, SWEEPS_TAKEN, IS_MET = range(5)
 
 _FARTHEST = 1e4  # of an extrapolation, which multiplies the rounding errors of the states
 _RESOLVED = 1e-4  # the share of its first gap that one call can reach in single precision

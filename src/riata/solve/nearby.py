@@ -25,7 +25,7 @@ class Nearby:
         self._sub, self._columns, self._formula = sub, columns, formula
         self._point: Floats | None = None
         self._anchors = np.zeros((columns.count, 3, nearby.DEPTH), np.float32)
-        self._resolves_hessians = True
+        self._resolves_hessians, self._stiffest = True, sub.sample.curvature
         self.blur = 0.0
         """How far the losses since the last anchor may be off."""
 
@@ -50,6 +50,11 @@ class Nearby:
         nearby.describe(self._formula, self._columns.rows, *arrays, self._unit, self._anchors)
 
     def hessian(self, point: Floats) -> Floats:
+        hessian = self._hessian(point)
+        self._stiffest = max(self._sub.sample.curvature, hessian.diagonal().max())
+        return hessian
+
+    def _hessian(self, point: Floats) -> Floats:
         if self._resolves_hessians:
             self._anchor(point)
             hessian = self._hessian_at_anchor()
@@ -75,12 +80,13 @@ class Nearby:
         """With gradients that are right to a small share of the violation that each λ allows."""
         sub = self._sub
         allowed = _SHARE_OF_VIOLATION * sub.problem.rules.violation * lambdas / sub.terms[:, UNIT].max()
-        radii = allowed / (_ROUNDING * sub.sample.curvature)
+        radii = allowed / (_ROUNDING * self._stiffest)
         for anchor in self._point, points[-1]:
             if anchor is not None and (np.linalg.norm(points - anchor, axis=1) <= radii).all():
                 self._anchor(anchor)
                 found = self._from_anchor(points - anchor)
-                if np.isfinite(found.losses).all() and np.isfinite(found.gradients).all():
+                errors = _ROUNDING * np.abs(found.gradients - self._gradient).max(axis=1)  # as a far row makes them
+                if np.isfinite(found.losses).all() and (errors <= allowed).all():
                     return found
                 self._point = None
                 break

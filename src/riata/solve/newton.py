@@ -115,7 +115,8 @@ class HeldHessian:
             run.vectors[:, :HISTORY], run.ledger[:HISTORY] = last.vectors[:, -HISTORY:], last.ledger[-HISTORY:]
         else:
             self._refresh(sub, run, HISTORY - 1)
-            _started(run, self._evaluate(sub, run, list(range(HISTORY))))
+            is_repeated = (run.vectors[POINT, 0] == run.vectors[POINT, 1]).all()
+            _started(run, self._evaluate(sub, run, list(range(int(is_repeated), HISTORY))))
         self._last, status, steps, waiting = run, run.ledger[:, STATUS], run.ledger[:, STEPS], HISTORY
         live: list[int] = []
         # Moving a large factor between the active sets of several λ would cost more than the passes that it saves.

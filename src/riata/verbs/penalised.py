@@ -33,9 +33,10 @@ def fit(
 
     Parameters
     ----------
-    X : array, SciPy sparse matrix, or pandas, Polars or Arrow table
-        A row for each observation. A sparse matrix is never made dense. With a table, y and the other options that
-        have a value for each row may name columns; without a formula, all other columns are predictors.
+    X : array, SciPy sparse matrix, table, path, or Dask or GPU array
+        A row for each observation. A sparse matrix is never made dense. A path is that of a .npy file, or of a Parquet
+        file or folder. With a pandas, Polars, Arrow or Dask table, y and the other options that have a value for each
+        row may name columns; without a formula, all other columns are predictors.
     y : array, name or list of names
         The response. Binomial: any two labels, or two columns of successes and failures. Multinomial: labels. Cox: the
         columns time and event, or start, stop and event. Gaussian: several columns are several responses.
