@@ -28,7 +28,8 @@ def watched(task, seeds, patience):
         (worker := context.Process(target=_serve, args=(task, seeds, theirs), daemon=True)).start()
         theirs.close()
         try:
-            while seeds and ours.poll(patience):
+            # In short waits, so that a suspended run does not count its pause.
+            while seeds and any(ours.poll(patience / 100) for _ in range(100)):
                 outcome = ours.recv()
                 yield seeds.pop(0), *outcome
             if seeds:
