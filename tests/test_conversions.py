@@ -76,6 +76,7 @@ def test_scikit_learns_least_squares(scaled):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")  # by scikit-learn 1.10
 def test_scikit_learns_logistic_regression(l1_ratio):
     columns = CENTRED / X.std(axis=0) * np.linspace(0.5, 2, 10)
     other = LogisticRegression(C=0.05, l1_ratio=l1_ratio, solver="saga", tol=1e-11, max_iter=10**4, random_state=0)

@@ -41,6 +41,7 @@ def test_a_function_judges_the_probabilities(table):
     )
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")  # by scikit-learn 1.10
 def test_against_scikit_learn(patients, table):
     X = patients[["bmi", "ltg", "hdl", "age"]].to_numpy()
     ours = riata.fit(X, table.y, family="multinomial", lam=0.1, l1_ratio=0, standardize=False, tol=1e-14)
