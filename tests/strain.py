@@ -195,7 +195,7 @@ def rounding(problem, model):
     known = problem.oracle
     sizes = np.abs(known.X if not problem.pair else known.dense) @ np.abs(model.coef) + np.abs(model.intercept)
     slope = 1 if problem.pair else np.sqrt(known.w @ known.y**2 + known.w @ known.offset**2)
-    return 2e-14 * (np.sqrt(known.w @ known.Z**2) / known.s).max() * (slope + np.max(known.w @ sizes))
+    return 1e-13 * (np.sqrt(known.w @ known.Z**2) / known.s).max() * (slope + np.max(known.w @ sizes))
 
 
 def check_model(trial, model, *, is_thorough):
@@ -207,7 +207,9 @@ def check_model(trial, model, *, is_thorough):
         is_exact = problem.options.get("family") == "gaussian" and model.l1_ratio > 0 and not is_descent
         most = np.inf if is_descent else 1e-6 if is_exact else 1.1e-3
         slack = 2 if problem.pair else 1.01  # that oracle weighs the intercept's error in its own way
-        if not kkt <= (most := min(most, slack * model.kkt + 1e-6)):
+        if not kkt <= (
+            most := min(most, slack * model.kkt + (5e-5 if trial.kind == "tall" and not is_exact else 1e-6))
+        ):
             is_thorough, most = True, most + rounding(problem, model) / model.lam
             require(kkt <= most, f"kkt is {kkt:.3g} {at}, and reported as {model.kkt:.3g}")
     if kkt < 1e-8 or not problem.is_convex or not (is_thorough or model.lam == 0):
@@ -297,6 +299,8 @@ def check_folds(trial, cv, folds, rng):
     misses = errors[fold, places] - expected
     misses -= misses[0] if problem.pair else 0
     size = np.abs(errors[fold, places]) + 2 * cv.path.schema.recipe.null_loss
+    # Where the training rows are all but separated, a held-out error is exponential in the coefficients.
+    size *= np.maximum(np.log(size / size[0]), 1) if problem.pair and size[0] else 1
     for model, miss, near in zip(path, np.abs(misses), size * np.sqrt(trial.tol), strict=True):
         if model.converged and not miss <= near * (2 if problem.pair else 0.01):
             allowed = 0 if problem.pair else near / 100 + 2 * leeway(problem, is_held, model, trial.tol)

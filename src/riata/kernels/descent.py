@@ -97,10 +97,11 @@ def _review(lanes: Floats, count: int, forcing: float) -> bool:
     """Sets each lane's momentum for the next sweep. Says whether all are done."""
     # Rounding errors set the steps apart from the rows' changes, and momentum carries them on.
     drift, are_done = 2e-7 + 1e-8 * count**1.5, True
+    doubt = min(max(count / 30, 1), 10)  # slow sweeps swing, so one small gap says less
     for k in range(LANES):
         gap, decrease = lanes[GAP, k], lanes[DECREASE, k]
         first = lanes[FIRST_GAP, k] = lanes[FIRST_GAP, k] if count else gap
-        if max(gap, drift * first) <= lanes[GOAL, k] and lanes[WORST, k] <= lanes[LARGEST_VIOLATION, k]:
+        if max(doubt * gap, drift * first) <= lanes[GOAL, k] and lanes[WORST, k] <= lanes[LARGEST_VIOLATION, k]:
             lanes[IS_MET, k] = lanes[IS_DONE, k] = 1
         if not gap > max(forcing, drift) * first:
             lanes[IS_DONE, k] = 1
