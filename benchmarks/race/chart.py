@@ -24,7 +24,11 @@ def leads_in(log: Path) -> dict[str, dict[str, list[float]]]:
             ours = [min(row["seconds"] for row in rows if row["name"] == name) for name in OURS]
             peer = min((row for row in rows if row["name"] not in OURS), key=lambda row: row["seconds"])
             leads[problem][task] = [peer["seconds"] / seconds for seconds in ours]
-            cells += [f"{peer['name']} {peer['seconds']:.3g}", f"{ours[0]:.3g}", "{:.1f} / {:.1f}".format(*leads[problem][task])]
+            cells += [
+                f"{peer['name']} {peer['seconds']:.3g}",
+                f"{ours[0]:.3g}",
+                "{:.1f} / {:.1f}".format(*leads[problem][task]),
+            ]
         print("|", " | ".join([problem, *cells]), "|")
     leads[MEAN] = {task: np.exp(np.log([each[task] for each in leads.values()]).mean(axis=0)) for task in TASKS}
     return leads
@@ -38,7 +42,9 @@ def draw(leads: dict[str, dict[str, list[float]]], picture: Path) -> None:
         values = np.array([min(leads[name][task]) for name in names])
         bars = axes.barh(places, values - 1, left=1, color=[colour] * (len(names) - 1) + ["#333333"])
         axes.bar_label(bars, [f"{value:.{int(value < 20)}f}×" for value in values], padding=3, fontsize=9)
-        axes.set(xscale="log", xlim=(1, 400), title=title, yticks=places, yticklabels=names, ylim=(places[-1] + 0.7, -0.7))
+        axes.set(
+            xscale="log", xlim=(1, 400), title=title, yticks=places, yticklabels=names, ylim=(places[-1] + 0.7, -0.7)
+        )
         axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}×"))
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(axis="y", length=0)

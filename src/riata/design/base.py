@@ -142,9 +142,14 @@ class Design(ABC):
         """The `columns` on the rows that have weight, in single precision, if this storage gains from that."""
         return None
 
-    def sketched(self, centre: Floats, scale: Floats) -> tuple[Sketched, Floats, Floats] | None:
-        """X as `kernels.compact` reads it, with `Sketch.units`; if it is small, and prepared for scans."""
-        return None
+    @property
+    def is_compact(self) -> bool:
+        """Whether X is small, and prepared for scans, so that it can be `sketched`."""
+        return False
+
+    def sketched(self, centre: Floats, scale: Floats) -> tuple[Sketched, Floats, Floats]:
+        """X as `kernels.compact` reads it, with `Sketch.units`."""
+        raise NotImplementedError
 
     def prepare_scans(self, centred: bool) -> None:  # noqa: B027 (most storages need no preparation)
         """Announces that many scans will follow."""

@@ -101,7 +101,7 @@ class ShiftedBlock(Block):
 
     def times(self, points: Floats) -> Floats:
         coefs = points[:, 1:] * self.factor
-        products: Floats = self.raw_times(coefs)
+        products: Floats = self.raw_times(coefs) if coefs.any() else np.zeros((len(coefs), self.values.shape[1]))
         products += (points[:, 0] - coefs @ self.centre)[:, None]
         return products
 

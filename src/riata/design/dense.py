@@ -50,7 +50,7 @@ class _AllColumns(Columns):
     factor: Floats = field(kw_only=True)
 
     def bordered_gram(self, weights: Floats, y: Floats) -> Floats:
-        p, depth = len(self.index), max(248, _CACHED_ENTRIES // self.width // 8 * 8) | 8
+        p, depth = len(self.index), max(376, _CACHED_ENTRIES // self.width // 8 * 8) | 8
 
         def of_rows(part: slice) -> Floats:
             self.workers.checkpoint()
@@ -106,7 +106,7 @@ class DenseDesign(Design):
         if self._by_rows and self.n_rows > self.n_columns:
             sums = self.workers.sum(of_rows, spans(self.n_rows, _TASK_ENTRIES // (self.n_columns or 1)))
         else:
-            self.workers.map(of_columns, spans(self.n_columns, max(_TASK_ENTRIES // self.n_rows, 1024 * self._by_rows)))
+            self.workers.map(of_columns, spans(self.n_columns, max(_TASK_ENTRIES // self.n_rows, 4096 * self._by_rows)))
         return pivot + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0)
 
     def row(self, index: int) -> Floats:
@@ -214,15 +214,21 @@ class DenseDesign(Design):
             centre, square = (mean, variance) if centred else (np.zeros_like(mean), variance + mean * mean)
             self._sketch = Sketch(self._X, self._by_rows, centre, np.sqrt(square * self.n_rows), self.workers)
 
-    def sketched(self, centre: Floats, scale: Floats) -> tuple[Sketched, Floats, Floats] | None:
-        is_usable = self._X.dtype == np.float64 and self._X.flags.forc
-        if self._sketch is None or self._X.size > (_COMPACT_ENTRIES if is_usable else _TASK_ENTRIES):
-            return None
-        return self._sketch.for_kernels(self._X if is_usable else self._as_doubles), *self._sketch.units(centre, scale)
+    @property
+    def is_compact(self) -> bool:
+        return self._sketch is not None and self._X.size <= (_COMPACT_ENTRIES if self._is_plain else _TASK_ENTRIES)
+
+    @property
+    def _is_plain(self) -> bool:
+        return self._X.dtype == np.float64 and self._X.flags.forc
+
+    def sketched(self, centre: Floats, scale: Floats) -> tuple[Sketched, Floats, Floats]:
+        assert self._sketch is not None
+        return self._sketch.for_kernels(self._as_doubles), *self._sketch.units(centre, scale)
 
     @lazy
     def _as_doubles(self) -> Floats:
-        return np.array(self._X, float)
+        return self._X if self._is_plain else np.array(self._X, float)
 
     def scan(self, residuals: Floats, centre: Floats, scale: Floats) -> Scan:
         return (self._sketch.scan if self._sketch else super().scan)(residuals, centre, scale)

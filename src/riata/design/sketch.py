@@ -27,7 +27,7 @@ class Sketch:
         self._slack = 1.01 * (self._length * math.sqrt(n) + n / 4)  # each vector is off by at most √n / 2
         self._units = lengths / self._length
         self._tiles = aligned_empty((-(-p // TILE_COLUMNS), -(-n // 2), TILE_COLUMNS), np.int32)
-        self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), 16))
+        self._tasks = spans(len(self._tiles), max(_TASK_ENTRIES // (n * TILE_COLUMNS), 256 if by_rows else 16))
         self._last_units: tuple[Floats, Floats, Floats] | None = None
         factor = np.divide(1, self._units, out=np.zeros(p), where=lengths > 0)
 

@@ -21,7 +21,7 @@ from riata.lazy import lazy
 from riata.workers import Workers
 
 _BLOCK_ROWS = 1 << 16
-_TASK_ENTRIES = 1 << 18
+_TASK_ENTRIES = 1 << 17
 _DENSITY_FOR_BLAS = 0.05  # from here, a Gram matrix is quicker from small dense blocks
 _DENSITY_FOR_ROWS = 0.25
 _MOST_CANCELLATION = 1e6

@@ -105,9 +105,9 @@ def review(state: Compact, X: Sketched, run: Run, first: int, answers: Floats) -
     longest, drift = pack_residuals(scaled[: rows - first], X.length, X.packed, X.shares)
     packed_products(X.tiles, np.intp(0), len(X.tiles), X.packed[:groups], X.shares, X.values)
     unit, error, bounds, failed = table[VALUE_UNIT], table[VALUE_ERROR], table[BOUND], rows
+    units, drifts = table[SCAN_UNIT], table[SCAN_DRIFT]
     for j in range(len(unit)):
-        unit[j] = table[SCAN_UNIT, j] * longest
-        error[j] = X.slack * unit[j] + table[SCAN_DRIFT, j] * drift
+        unit[j], error[j] = units[j] * longest, units[j] * (X.slack * longest) + drifts[j] * drift
     entry_bounds(X.values[: rows - first], unit, error, state.rates, X.extremes, bounds)
     for j in range(len(bounds) if first == HISTORY else 0):
         if bounds[j] > 1 and slots[0, j] == 0:
@@ -147,6 +147,7 @@ def plan(state: Compact, X: Sketched, run: Run, first: int, failed: int, route: 
     earlier, levels, ranks, listed, size, kept = max(last - 1, first), X.levels[0], X.levels[1], slots[2], 1, 0
     while size < min(BATCH, len(route)) and route[size] >= start * np.exp(-_LONGEST_BATCH):
         size += 1
+    bounds = table[BOUND]
     current, latest, before = X.values[min(failed, last) - first], X.values[last - first], X.values[earlier - first]
     while True:
         shares = forecast_shares(run.ledger[last, LAMBDA], run.ledger[earlier, LAMBDA], route[size - 1])
@@ -158,16 +159,15 @@ def plan(state: Compact, X: Sketched, run: Run, first: int, failed: int, route: 
             if history[POINT, 0, s] or history[POINT, 1, s] or table[IS_RESIDENT, j] or failed == HISTORY == first:
                 levels[j], ranks[j], kept = 0, -1, kept + 1
         for j in range(p):
-            rising += levels[j] > 1
+            rising += levels[j] > np.float32(1)
+            ranks[j] = np.float32(3) if bounds[j] == _VIOLATED else min(ranks[j], np.float32(2))
         if size <= TILE_RESIDUALS or rising < 30 + kept // 2:
             break
         size = TILE_RESIDUALS
     wanted, count = int(min(1.2 * rising, 60 + kept) + 0.35 * kept * np.log(start / route[size - 1]) + 16), 0
     low, high = _LEAST_RANK, 4.0
     for j in range(p):
-        if ranks[j] > low or table[BOUND, j] == _VIOLATED:
-            ranks[j] = min(ranks[j], 2) + 2 * (table[BOUND, j] == _VIOLATED)
-            listed[count], count = j, count + 1
+        listed[count], count = j, count + (ranks[j] > low)
     for _ in range(12 if count > wanted else 0):
         above = 0
         for i in range(count):

@@ -6,12 +6,13 @@ import numpy as np
 
 from riata.arrays import Array, Floats, Indices
 from riata.kernels import blas
-from riata.kernels.blas import LOWER, PLAIN, TRANSPOSED
+from riata.kernels.blas import LOWER, TRANSPOSED
 from riata.kernels.columns import column_of
-from riata.kernels.jit import kernel, ordered_helper
-from riata.kernels.simd import FOUR, THREE, TILE_COLUMNS, TILE_RESIDUALS, dot_tile, tile_products
+from riata.kernels.jit import inlined, kernel, ordered_helper
+from riata.kernels.simd import FOUR, THREE, TILE_COLUMNS, TILE_RESIDUALS, VECTOR_BYTES, dot_tile, tile_products
 
-_NARROW = 400  # up to this many columns, BLAS spends much of a Gram matrix's time on packing them
+_BAND = 48  # columns that stay in the nearer caches while the others pass
+_NARROW = 400  # columns, up to which BLAS loses more by packing them and waiting for memory than it gains
 
 
 @ordered_helper
@@ -46,6 +47,35 @@ def gather(
                     target[i] = (source[np.uint64(chosen[i])] - shift) * scale
 
 
+@inlined
+def _add_products(
+    work: Floats, width: int, count: int, out: Floats, vectors: Array, first: int, ahead: int, size: int
+) -> None:
+    """Adds the products of `work`'s columns to the upper triangle of `out`.
+
+    Meanwhile it fetches `size` bytes from `ahead` of each of `vectors` from the `first`, which are read next.
+    """
+    depth, whole, calls = len(work) // (width + THREE), -(-count // 8) * 8, 0
+    for j in range(width):
+        work[j * depth + count : j * depth + whole] = 0
+    number = width if ahead else count  # columns, or else rows
+    spacing = max(width * width // (2 * FOUR * THREE * number), 1)
+    for band in range(0, width, _BAND):
+        for k in range(band, width, FOUR):
+            for j in range(band, min(k + FOUR, width, band + _BAND), THREE):
+                turn, part = divmod(calls, spacing)
+                soon = column_of(vectors, min(first + min(turn, number - 1), len(vectors) - 1), 0)
+                counts = (
+                    whole,
+                    depth,
+                    out.shape[1],
+                    ahead + part * size // spacing,
+                    size * VECTOR_BYTES // (8 * whole * spacing) + 1,
+                )
+                dot_tile(work[j * depth :], work[k * depth :], out[j, k:], soon, counts)
+                calls += 1
+
+
 @kernel
 def gram_by_columns(
     columns: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats
@@ -77,30 +107,38 @@ def gram_by_columns(
             out[0, j] += total
             out[1, j] += product
         if width <= _NARROW:
-            whole = -(-count // 8) * 8
-            for j in range(width):
-                work[j * depth + count : j * depth + whole] = 0
-            for k in range(0, width, FOUR):
-                for j in range(0, min(k + FOUR, width), THREE):
-                    dot_tile(work[j * depth :], work[k * depth :], out[2 + j, k:], (whole, depth, out.shape[1], 0))
+            step = column_of(columns, 0, 0).strides[0]
+            _add_products(work, width, count, out[2:], columns, 0, step * (chosen[count - 1] + 1), step * count)
         else:
             blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out[2], out.shape[1]))
 
 
 @kernel
 def gram_by_rows(X: Array, rows: Indices, centre: Floats, roots: Floats, y: Floats, work: Floats, out: Floats) -> None:
-    """As `gram_by_columns`."""
+    """As `gram_by_columns`. It turns four rows at a time into columns."""
     width, totals, products = len(centre), out[0], out[1]
     depth = len(work) // (width + THREE)
     for start in range(0, len(rows), depth):
-        count = min(depth, len(rows) - start)
-        for i in range(count):
-            source, target, scale, response = X[rows[start + i]], work[i * width :], roots[start + i], y[start + i]
+        count, scales, responses = min(depth, len(rows) - start), roots[start:], y[start:]
+        for i in range(0, count, 4):
+            second, third, fourth = min(i + 1, count - 1), min(i + 2, count - 1), min(i + 3, count - 1)
+            a, b, c, d = X[rows[start + i]], X[rows[start + second]], X[rows[start + third]], X[rows[start + fourth]]
+            p, q, r, s = scales[i], scales[second], scales[third], scales[fourth]
             for j in range(width):
-                entry = target[j] = (source[j] - centre[j]) * scale
-                totals[j] += entry * scale
-                products[j] += entry * response
-        blas.syrk((LOWER, PLAIN, width, count, 1.0, work, width, 1.0, out[2], out.shape[1]))
+                target, shift = work[np.uint64(j * depth + i) :], centre[j]
+                target[0], target[1] = (a[j] - shift) * p, (b[j] - shift) * q
+                target[2], target[3] = (c[j] - shift) * r, (d[j] - shift) * s
+        for j in range(width):
+            target, total, product = work[j * depth :], 0.0, 0.0
+            for i in range(count):
+                total += target[i] * scales[i]
+                product += target[i] * responses[i]
+            totals[j] += total
+            products[j] += product
+        if width <= _NARROW:
+            _add_products(work, width, count, out[2:], X, rows[start + count - 1] + 1, 0, X.strides[1] * width)
+        else:
+            blas.syrk((LOWER, TRANSPOSED, width, count, 1.0, work, depth, 1.0, out[2], out.shape[1]))
 
 
 @kernel
@@ -114,26 +152,36 @@ def mirror(matrix: Floats, factor: Floats) -> None:
 
 @kernel
 def sums_by_columns(columns: Array, start: int, weights: Floats, pivot: Floats, sums: Floats, squares: Floats) -> None:
-    """The weighted sums and sums of squares about `pivot`, for the columns from `start`."""
-    for j in range(len(pivot)):
-        column, shift = columns[start + j], pivot[j]
-        total = square = 0.0
+    """The weighted sums and sums of squares about `pivot`, for the columns from `start`.
+
+    Memory delivers more if it is read in two places at once.
+    """
+    for j in range((len(pivot) + 1) // 2):
+        k = j + len(pivot) // 2
+        column, other = columns[start + j], columns[start + k]
+        total = square = other_total = other_square = 0.0
         for i in range(len(weights)):
-            deviation = column[i] - shift
-            total += weights[i] * deviation
-            square += weights[i] * deviation * deviation
-        sums[j], squares[j] = total, square
+            first, second = column[i] - pivot[j], other[i] - pivot[k]
+            total, square = total + weights[i] * first, square + weights[i] * first * first
+            other_total, other_square = other_total + weights[i] * second, other_square + weights[i] * second * second
+        sums[j], squares[j], sums[k], squares[k] = total, square, other_total, other_square
 
 
 @kernel
 def sums_by_rows(rows: Array, start: int, weights: Floats, pivot: Floats, sums: Floats, squares: Floats) -> None:
     """As `sums_by_columns`, adding to outputs that start at zero."""
-    for i in range(len(weights)):
-        row, weight = rows[i, start:], weights[i]
+    for i in range(0, len(weights), 2):
+        following = min(i + 1, len(weights) - 1)
+        row, other, weight, others = (
+            rows[i, start:],
+            rows[following, start:],
+            weights[i],
+            weights[following] * (following > i),
+        )
         for j in range(len(pivot)):
-            deviation = row[j] - pivot[j]
-            sums[j] += weight * deviation
-            squares[j] += weight * deviation * deviation
+            first, second = row[j] - pivot[j], other[j] - pivot[j]
+            sums[j] += weight * first + others * second
+            squares[j] += weight * first * first + others * second * second
 
 
 @kernel

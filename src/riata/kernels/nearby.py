@@ -100,8 +100,9 @@ def changes(tiles: Array, formula: int, anchors: Array, used: Indices, steps: Ar
             out[width, k] += _bend(formula, anchors[t], work[k], work[FOUR * groups])
         for j in range(0, width, THREE):
             for group in range(groups):
-                ahead = tile_bytes + min(group, 1) * 8 * DEPTH  # two groups fetch these columns of the next tile
-                dot_tile(tile[j], work[FOUR * group], out[j, FOUR * group :], (DEPTH, DEPTH, out.shape[1], ahead))
+                share = THREE * VECTOR_BYTES // groups + 1  # each group fetches some of these columns of the next tile
+                counts = DEPTH, DEPTH, out.shape[1], tile_bytes + group * THREE * 4 * DEPTH // groups, share
+                dot_tile(tile[j], work[FOUR * group], out[j, FOUR * group :], tile[j], counts)
 
 
 @kernel
@@ -118,5 +119,5 @@ def gram(tiles: Array, formula: int, anchors: Array, work: Array, out: Floats) -
                 for i in range(DEPTH):
                     target[i] = source[i] * own[i]
             for j in range(0, min(k + FOUR, len(tile) - THREE + 1), THREE):
-                ahead = tile_bytes + 4 * DEPTH * (k - j) + min(j, THREE) * 4 * DEPTH * 2 // THREE
-                dot_tile(tile[j], work[0], out[j, k:], (DEPTH, DEPTH, out.shape[1], ahead))
+                counts = DEPTH, DEPTH, out.shape[1], tile_bytes + 4 * DEPTH * min(j // THREE, THREE), VECTOR_BYTES
+                dot_tile(tile[j], work[0], out[j, k:], tile[k], counts)

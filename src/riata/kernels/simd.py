@@ -115,19 +115,19 @@ def _totals(builder: Any, vectors: list[Any]) -> Any:
     return builder.fpext(fold(both, both, [[0, 1, 2, 3], [4, 5, 6, 7]]), ir.VectorType(ir.DoubleType(), FOUR))
 
 
-def _dot_tile(typing_context: Any, three: Any, four: Any, out: Any, counts: Any) -> Any:
+def _dot_tile(typing_context: Any, three: Any, four: Any, out: Any, soon: Any, counts: Any) -> Any:
     """out[j·stride + k] += Σ three[j·depth + t] · four[k·depth + t], over whole vectors of t. `out` is float64.
 
-    `counts` is (count, depth, stride, ahead). The bytes from `ahead` past `three` are prefetched, a line at each step.
+    `counts` is (count, depth, stride, ahead, pace). Step i prefetches the byte `ahead + i·pace` past `soon`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        three, four, out, counts = _addresses(context, builder, signature, values)
-        count, depth, stride, ahead = cgutils.unpack_tuple(builder, counts)
+        three, four, out, soon, counts = _addresses(context, builder, signature, values)
+        count, depth, stride, ahead, pace = cgutils.unpack_tuple(builder, counts)
         vector, size = _vector_of(context, signature.args[0]), count.type
         sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(FOUR)] for _ in range(THREE)]
         with cgutils.for_range_slice(builder, size(0), count, size(vector.count)) as (t, step):
-            _prefetch(builder, _at(builder, three, builder.add(ahead, builder.mul(step, size(64))), ir.IntType(8)))
+            _prefetch(builder, _at(builder, soon, builder.add(ahead, builder.mul(step, pace)), ir.IntType(8)))
 
             def load(base: Any, row: int) -> Any:
                 return builder.load(
@@ -145,7 +145,7 @@ def _dot_tile(typing_context: Any, three: Any, four: Any, out: Any, counts: Any)
             builder.store(builder.fadd(builder.load(target, align=8), totals), target, align=8)
         return context.get_dummy_value()
 
-    return types.void(three, four, out, types.UniTuple(types.intp, 4)), generate
+    return types.void(three, four, out, soon, types.UniTuple(types.intp, 5)), generate
 
 
 def _combine_tile(typing_context: Any, columns: Any, used: Any, coefs: Any, out: Any, counts: Any) -> Any:

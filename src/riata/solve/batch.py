@@ -30,13 +30,13 @@ def joined(batches: Iterable[Batch], most_entries: int) -> Iterator[Batch]:
     for batch in batches:
         held.append(batch)
         if sum(len(each.lambdas) for each in held) * len(batch.columns) > most_entries:
-            yield _as_one(held)
+            yield as_one(held)
             held = []
     if held:
-        yield _as_one(held)
+        yield as_one(held)
 
 
-def _as_one(batches: list[Batch]) -> Batch:
+def as_one(batches: list[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     lambdas, columns, _, *facts = zip(*batches, strict=True)

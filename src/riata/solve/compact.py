@@ -6,35 +6,45 @@ the working set stays small. `PathFollower` does the rest.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from riata.arrays import EPSILON, Floats
 from riata.kernels import active_set, compact, newton
-from riata.kernels.compact import BATCH, DONE, FIRST_COEFFICIENT, FRESH, KKT, LISTED, LOSSES, SIZE, WIDTH, Sketched
+from riata.kernels.compact import BATCH, DONE, FIRST_COEFFICIENT, FRESH, KKT, LISTED, LOSSES, SIZE, WIDTH
 from riata.kernels.newton import BEND, CONVERGED, DATA, GRADIENT, HISTORY, LAMBDA, POINT, STATUS, STIFFNESS, TRIAL, Run
 from riata.kernels.penalty import LASSO, LOWER, RIDGE, UNIT, UPPER
-from riata.solve.batch import Batch
+from riata.solve.batch import Batch, as_one
 from riata.solve.exact import slack_of
 from riata.solve.newton import row_data
 from riata.solve.problem import DOUBTFUL_KKT, Problem, Subproblem
 
 _ROOM = 424  # columns; past this, two threads and the n × n form come into their own
 _MOST_LAMBDAS = 128
+_WORK_FOR_TWO = 1e6  # entries of X, from which two followers outside the folds take every other λ
 
 
-class CompactPath:
-    @classmethod
-    def of(cls, problem: Problem, start: Batch) -> CompactPath | None:
-        sample, penalty = problem.sample, problem.penalty
-        is_compiled = sample.family.is_by_row and (sample.family.is_least_squares or sample.family.formula is not None)
-        if penalty.is_blockwise or not is_compiled or np.count_nonzero(penalty.resident) != len(start.columns):
-            return None
-        sketched = sample.design.sketched(sample.centre, sample.scale) if 2 * len(start.columns) < _ROOM else None
-        return sketched and cls(problem, start, *sketched)
+def compact_path(problem: Problem, start: Batch, route: Floats) -> Iterable[Batch] | None:
+    """The solutions at the first of these λ, or at all. It is None if the problem is of another kind."""
+    sample, penalty = problem.sample, problem.penalty
+    is_compiled = sample.family.is_by_row and (sample.family.is_least_squares or sample.family.formula is not None)
+    if penalty.is_blockwise or not is_compiled or np.count_nonzero(penalty.resident) != len(start.columns):
+        return None
+    if 2 * len(start.columns) >= _ROOM or not sample.design.is_compact:
+        return None
+    work = sample.design.n_rows * sample.design.n_columns * (1 if sample.family.is_least_squares else 3)
+    if not problem.is_reported or work < _WORK_FOR_TWO or len(route) > _MOST_LAMBDAS:
+        return _Follower(problem, start).follow(route)
+    halves = sample.workers.map(lambda k: next(_Follower(problem, start).follow(route[k::2])), (0, 1))
+    even, odd = (len(half.lambdas) for half in halves)
+    places = np.arange(min(2 * even, 2 * odd + 1))
+    return [as_one(halves).select(places // 2 + even * (places % 2))]
 
-    def __init__(self, problem: Problem, start: Batch, X: Sketched, scan_units: Floats, scan_drifts: Floats) -> None:
+
+class _Follower:
+    def __init__(self, problem: Problem, start: Batch) -> None:
+        X, scan_units, scan_drifts = problem.sample.design.sketched(problem.sample.centre, problem.sample.scale)
         sample, penalty, sub = problem.sample, problem.penalty, Subproblem(problem, start.columns)
         (n, p), width = (sample.design.n_rows, sample.design.n_columns), sub.width
         self._problem, self._X, self._start = problem, X, (sub, start)
@@ -55,7 +65,7 @@ class CompactPath:
             table,
             penalty.entry_rates,
             np.zeros(compact.COUNTS, np.intp),
-            np.zeros((3, p), np.intp),
+            np.zeros((3, p), np.int32),
             np.empty((2, _ROOM), np.intp),
             np.empty((_ROOM, n)),
             np.empty((_ROOM, sub.terms.shape[1])),
@@ -72,7 +82,6 @@ class CompactPath:
         self._slack = slack_of(problem, penalty.lasso)
 
     def follow(self, route: Floats) -> Iterator[Batch]:
-        """The solutions at the first of these λ, or at all."""
         state, X, (sub, start), sample = self._state, self._X, self._start, self._problem.sample
         run, first = self._run(route[:0]), HISTORY - 1
         found = sample.loss.at(start.points @ state.columns[: sub.width])

@@ -55,7 +55,11 @@ class Descent:
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         run, n = start_run(sub, lambdas, history), sub.columns.n_rows
         slopes = np.empty((len(lambdas), n)) if len(sub.index) < len(sub.problem.all_columns) else None  # for the scan
-        run.ledger[:HISTORY, LOSS] = sub.sample.loss.at(sub.columns.all_rows().times(history.points[-1:])).losses
+        block, loss = sub.columns.all_rows(), sub.sample.loss
+        # Least squares can start from any guess, so it need not know the loss to beat.
+        run.ledger[:HISTORY, LOSS] = (
+            np.inf if loss.family.is_least_squares else loss.at(block.times(history.points[-1:])).losses
+        )
 
         def solve(span: slice, anchor: int) -> None:
             rows = range(HISTORY + span.start, HISTORY + span.stop)

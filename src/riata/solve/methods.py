@@ -9,7 +9,7 @@ from riata.arrays import Flags, Floats
 from riata.solve.likelihood import Evaluation
 from riata.solve.problem import Subproblem
 
-_WIDTH_FOR_TWO, _SPARE_BYTES = 300, 32 << 20
+_WIDTH_FOR_TWO, _SPARE_BYTES = 200, 32 << 20
 
 
 class History(NamedTuple):

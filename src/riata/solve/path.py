@@ -9,7 +9,7 @@ import numpy as np
 from riata.arrays import Flags, Floats, Indices
 from riata.solve.batch import Batch
 from riata.solve.choice import Chooser
-from riata.solve.compact import CompactPath
+from riata.solve.compact import compact_path
 from riata.solve.methods import History
 from riata.solve.problem import Problem, Subproblem
 from riata.solve.screening import Screen
@@ -19,7 +19,7 @@ _LONGEST_STEP = 0.5  # the least ratio of successive λ; a longer way is broken 
 _LONGEST_CONCAVE_STEP = 0.9  # there the way decides which solution is found
 _DEEPEST_WAY = 1e-12
 _UNSCREENED_BATCH = 100
-_WORTH_COMPILING = 20  # values of λ; a single model does not wait for `CompactPath`'s kernels
+_WORTH_COMPILING = 20  # values of λ; a single model does not wait for `compact_path`'s kernels
 
 
 def needs_screening(problem: Problem) -> bool:
@@ -41,8 +41,8 @@ def follow(problem: Problem, start: Batch, screen: Screen | None, lambdas: Float
 
 
 def _along(problem: Problem, start: Batch, screen: Screen | None, route: Floats) -> Iterator[Batch]:
-    if screen and len(route) >= _WORTH_COMPILING and (compact := CompactPath.of(problem, start)):
-        for batch in compact.follow(route):
+    if screen and len(route) >= _WORTH_COMPILING and (compact := compact_path(problem, start, route)) is not None:
+        for batch in compact:
             if len(batch.lambdas):
                 start, screen, route = batch.select(slice(-1, None)), None, route[len(batch.lambdas) :]
                 yield batch

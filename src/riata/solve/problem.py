@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riata.arrays import EPSILON, Flags, Floats, Indices, is_everything
+from riata.arrays import EPSILON, Flags, Floats, Indices, is_everything, spans
 from riata.design import Columns, StackedColumns
 from riata.devices import beside
 from riata.kernels.blocks import Blocks
@@ -24,6 +24,7 @@ _SAFETY = 0.05
 _REPORTED_KKT = 9e-4
 _UNREPORTED_KKT = 3e-2
 DOUBTFUL_KKT = 0.1
+_OPERATIONS_IN_A_TASK = 20_000_000
 _SATURATED = 1e-2  # the share of the null deviance that is left
 
 
@@ -160,7 +161,8 @@ class Subproblem:
     def evaluate(self, points: Floats, keep_slopes: bool = False) -> Evaluation:
         if not keep_slopes and self.sample.moments_resolve(points):
             gram = self._normal_equations
-            products = points @ gram[:-1] - gram[-1]
+            parts = spans(len(points), max(_OPERATIONS_IN_A_TASK // gram.size, 25))
+            products = np.vstack(self.sample.workers.map(lambda part: points[part] @ gram[:-1], parts)) - gram[-1]
             return Evaluation(
                 np.maximum(np.vecdot(products[:, :-1], points) - products[:, -1], 0) / 2, products[:, :-1]
             )
