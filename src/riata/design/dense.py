@@ -194,10 +194,10 @@ class DenseDesign(Design):
         kernels.gather(self._X, rows, index, centre, factor, slots, run, out[None])
 
     def single(self, index: Indices, centre: Floats, scale: Floats, weights: Floats) -> SingleColumns:
-        factor, slots, run = 1 / scale, np.arange(1, 1 + len(index)), 16 if self._by_rows else DEPTH
+        factor, slots = 1 / scale, np.arange(1, 1 + len(index))
 
         def fill(rows: Indices, tiles: Array) -> None:
-            kernels.gather(self._X, rows, index, centre, factor, slots, run, tiles)
+            kernels.gather(self._X, rows, index, centre, factor, slots, DEPTH, tiles)
 
         return SingleColumns(1 + len(index), weights.nonzero()[0], fill, self._copy_budget, self.workers)
 

@@ -31,12 +31,12 @@ def gather(
     """
     depth = out.shape[2]
     for start in range(0, len(rows), run):
-        chosen = rows[start : start + run]
+        chosen, tile, place = rows[start : start + run], out[start // depth], start % depth
         is_unbroken = True
         for i in range(len(chosen)):
             is_unbroken &= chosen[i] == chosen[0] + i
         for j in range(len(columns)):
-            source, target = X[:, columns[j]], out[start // depth, slots[j], start % depth :]
+            source, target = X[:, columns[j]], tile[slots[j], place:]
             shift, scale = centre[j], factor[j]
             if is_unbroken:
                 source = source[chosen[0] :]
@@ -170,14 +170,10 @@ def sums_by_columns(columns: Array, start: int, weights: Floats, pivot: Floats, 
 @kernel
 def sums_by_rows(rows: Array, start: int, weights: Floats, pivot: Floats, sums: Floats, squares: Floats) -> None:
     """As `sums_by_columns`, adding to outputs that start at zero."""
-    for i in range(0, len(weights), 2):
-        following = min(i + 1, len(weights) - 1)
-        row, other, weight, others = (
-            rows[i, start:],
-            rows[following, start:],
-            weights[i],
-            weights[following] * (following > i),
-        )
+    half = (len(weights) + 1) // 2
+    for i in range(half):
+        k = min(i + half, len(weights) - 1)
+        row, other, weight, others = rows[i, start:], rows[k, start:], weights[i], weights[k] * (k == i + half)
         for j in range(len(pivot)):
             first, second = row[j] - pivot[j], other[j] - pivot[j]
             sums[j] += weight * first + others * second
