@@ -9,6 +9,7 @@ from scipy import sparse, special
 import riata
 from riata import families
 from riata.design import as_design
+from riata.kernels import newton
 from riata.penalties import ElasticNet
 from riata.solve import Problem, Sample, Subproblem, compact, nearby
 
@@ -108,3 +109,28 @@ def test_sparse_sweeps_solve_a_factor_whose_levels_add_up_to_the_intercept(monke
     tight = riata.fit_path(X, y, lambdas=path.lambdas, tol=1e-11)
     assert tight[-1].certify(X, y).gap < 1e-7
     assert_allclose(path.deviance_ratio, tight.deviance_ratio, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 4])
+def test_an_overshooting_anchor_leaves_the_line_search_in_force(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(6000, 40)) * np.exp(rng.normal(size=(6000, 40)))
+    signal = X[:, :8] @ rng.normal(size=8)
+    y = 1.0 * rng.poisson(np.exp(np.clip(1.5 * signal / signal.std(), -9, 9)))
+    assert worst_kkt(riata.fit_path(X, y, family="poisson", lambdas=25), X, y, family="poisson") <= 1e-3
+
+
+def test_a_lane_that_backs_off_costs_the_others_no_steps(monkeypatch):
+    rng, repeats = np.random.default_rng(0), []
+    X = sparse.random_array((1500, 700), density=0.01, rng=rng, data_sampler=rng.lognormal).tocsc()
+    y, accept = respond("binomial", X @ rng.normal(0, 2, 700), rng), newton.accept
+
+    def watched(run, row, loss):
+        is_repeat = (run.vectors[newton.POINT, row] == run.vectors[newton.TRIAL, row]).all()
+        repeats.append((is_repeat, accept(run, row, loss)))
+        return repeats[-1][1]
+
+    monkeypatch.setattr(newton, "accept", watched)
+    assert riata.fit_path(X, y, family="binomial", lambdas=8).converged.all()
+    assert (False, False) in repeats, "no lane backed off"
+    assert (True, False) not in repeats

@@ -24,7 +24,7 @@ class Estimator:
         problem = inputs.problem(sample, l1_ratio)
         problem = problem if is_reported else replace(problem, is_reported=False)
         self.inputs, self.l1_ratio = inputs, l1_ratio
-        self.solver = Forward(problem) if inputs.is_stepwise else Solver(problem)
+        self.solver = Forward(problem) if inputs.is_stepwise else Solver(problem, in_full=True)
         self.ends_early = has_own_grid and problem.may_end
 
     def solve(self, lambdas: Floats, blends: Sequence[float], *, may_stop: bool) -> Iterator[list[Batch]]:

@@ -143,7 +143,9 @@ class TiledDesign(Design):
     ) -> Columns:
         if not self._keeps(len(index)):
             return self._streamed(index, centre, scale, rows)
-        kept = self._kept if (self._kept.slots[index] >= 0).all() else self._ask(_Request(index=index))
+        kept = self._kept  # read once, since another thread may replace it
+        if (kept.slots[index] < 0).any():
+            kept = self._ask(_Request(index=index))
         design = DenseDesign(kept.values.T, self.workers)
         once = once or 8 * len(index) * self.n_rows > self._memory // 100
         columns = design.columns(kept.slots[index].astype(np.intp), centre, scale, rows=rows, once=once)

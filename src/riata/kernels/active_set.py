@@ -200,8 +200,9 @@ def minimise(
                 end += 1
         for goal in range(resident + 1, min(end, resident + 16 + resident // 4) + 1):
             for position in range(goal, end):
-                if abs(pulls[order[position]]) > abs(pulls[order[goal - 1]]):
-                    order[position], order[goal - 1] = order[goal - 1], order[position]
+                j, rival = order[goal - 1], order[position]
+                if abs(pulls[rival]) > abs(pulls[j]) + (noise if rival > j else -noise):  # of two copies, the first
+                    order[position], order[goal - 1] = j, rival
             j = order[goal - 1]
             sign[j] = 1.0 if (x[j] if x[j] != 0 else pulls[j]) > 0 or terms[j, LASSO] == 0 else -1.0
         for position in range(size, goal):

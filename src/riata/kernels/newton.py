@@ -183,8 +183,8 @@ def advance(
     """Makes one `_move` of `row`. Given the `columns`, it goes on by itself through this row and the next ones.
 
     Returns the row that it stopped at, which then needs a new Hessian. `data` holds y, the constants of the
-    `formula`, the weights and the offset, two rows of scratch, and then each row's latest slopes. Both uses share a
-    kernel to compile only once.
+    `formula`, the weights and the offset, two rows of scratch, and then each row's latest slopes if there is room.
+    Both uses share a kernel to compile only once.
     """
     vectors, ledger = run.vectors, run.ledger
     count, n = columns.shape
@@ -193,7 +193,7 @@ def advance(
         if count == 0 or ledger[row, STATUS] == SLOW or quadratic.stop[0]:
             break
         if ledger[row, STATUS] == RUNNING:
-            eta, slopes = data[4], data[DATA + row]
+            eta, slopes = data[4], data[min(DATA + row, len(data) - 1)]
             blas.copy((n, data[3], 1, eta, 1))
             add_rows(columns, vectors[TRIAL, row], count, eta)
             loss = row_losses(formula, data[0], data[1], data[2], eta, slopes, data[5])

@@ -54,7 +54,7 @@ class Descent:
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
         run, n = start_run(sub, lambdas, history), sub.columns.n_rows
-        slopes = np.empty((len(lambdas), n)) if len(sub.index) < len(sub.problem.all_columns) else None  # for the scan
+        slopes = np.empty((len(lambdas), n)) if sub.is_screened else None
         block, loss = sub.columns.all_rows(), sub.sample.loss
         # Least squares can start from any guess, so it need not know the loss to beat.
         run.ledger[:HISTORY, LOSS] = (
@@ -122,6 +122,7 @@ class _Together:
             run.vectors[TRIAL_GRADIENT, lanes] = self._block.transposed_times(slopes)
             is_live = ledger[:, STATUS] == RUNNING
             is_taken = np.array([not is_live[k] or newton.accept(run, row, losses[k]) for k, row in enumerate(rows)])
+            ledger[is_taken, PROMISE] = 0  # it is kept, and may be evaluated again while another lane backs off
             is_minimum &= is_taken & (gains <= self._negligible_gains(ledger[:, LAMBDA]))
             ledger[is_live & is_minimum, STATUS] = CONVERGED
             is_live = ledger[:, STATUS] == RUNNING

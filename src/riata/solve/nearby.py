@@ -17,6 +17,7 @@ from riata.solve.problem import Subproblem
 
 _ROUNDING = 2.0**-22  # of a gradient, per unit of curvature and of distance from the anchor
 _SHARE_OF_VIOLATION = 0.05
+_MOST_BLUR = 1e-5  # as a share of the null loss; an anchor at a wild trial point must not switch off the line search
 _LEAST_PIVOT = 1e-4  # as a share of its diagonal entry, in a Hessian that single precision resolves
 
 
@@ -87,6 +88,9 @@ class Nearby:
                 found = self._from_anchor(points - anchor)
                 errors = _ROUNDING * np.abs(found.gradients - self._gradient).max(axis=1)  # as a far row makes them
                 if np.isfinite(found.losses).all() and (errors <= allowed).all():
+                    distance = float(np.linalg.norm(points - anchor, axis=1).max())
+                    blur = _ROUNDING * self._curvature * distance * (1 + distance)
+                    self.blur = min(max(self.blur / 2, blur), _MOST_BLUR * sub.sample.null_loss)
                     return found
                 self._point = None
                 break
@@ -105,6 +109,4 @@ class Nearby:
             return out
 
         sums = self._columns.sum(of_tiles, steps.nbytes)[:, :count] * self._unit
-        distance = float(np.linalg.norm(steps, axis=1).max())
-        self.blur = max(self.blur / 2, _ROUNDING * self._curvature * distance * (1 + distance))
         return Evaluation(self._loss + steps @ self._gradient + sums[-1], self._gradient + sums[:width].T)

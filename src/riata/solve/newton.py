@@ -172,12 +172,12 @@ def _in_turn(
 ) -> Solved:
     """Columns in cache are cheap to read again, so each λ starts from the one before."""
     row, end, formula = HISTORY, len(run.ledger), sub.sample.family.formula
-    data = row_data(sub.sample.loss, end)
+    data = row_data(sub.sample.loss, end if sub.is_screened else 1)
     assert formula is not None
     while (row := newton.advance(run, hold(sub, hessian), row, row - 1, 0.0, columns, formula, data)) < end:
         sub.sample.workers.checkpoint()
         hessian = _fresh_hessian(sub, run, row)
-    return _held_outcome(sub, run, data[DATA + HISTORY :])
+    return _held_outcome(sub, run, data[DATA + HISTORY :] if sub.is_screened else None)
 
 
 def _held_outcome(sub: Subproblem, run: Run, slopes: Floats | None = None) -> Solved:

@@ -28,20 +28,20 @@ def needs_screening(problem: Problem) -> bool:
     return problem.sample.moments is None and waiting > problem.sample.design.widest_unscreened
 
 
-def follow(problem: Problem, start: Batch, screen: Screen | None, lambdas: Floats) -> Iterator[Batch]:
+def follow(problem: Problem, start: Batch, screen: Screen | None, lambdas: Floats, *, in_full: bool) -> Iterator[Batch]:
     """The solutions at decreasing, positive `lambdas`, down from a known one.
 
     `screen` holds the gradients at `start`. Without it, the working set is every column.
     """
     route, wanted = _with_waypoints(problem, start.lambdas[-1], lambdas, is_screened=screen is not None)
-    for batch in _along(problem, start, screen, route):
+    for batch in _along(problem, start, screen, route, in_full and len(route) >= _WORTH_COMPILING):
         reported, wanted = wanted[: len(batch.lambdas)], wanted[len(batch.lambdas) :]
         if reported.any():
             yield batch if reported.all() else batch.select(reported)
 
 
-def _along(problem: Problem, start: Batch, screen: Screen | None, route: Floats) -> Iterator[Batch]:
-    if screen and len(route) >= _WORTH_COMPILING and (compact := compact_path(problem, start, route)) is not None:
+def _along(problem: Problem, start: Batch, screen: Screen | None, route: Floats, may_compile: bool) -> Iterator[Batch]:
+    if screen and may_compile and (compact := compact_path(problem, start, route)) is not None:
         for batch in compact:
             if len(batch.lambdas):
                 start, screen, route = batch.select(slice(-1, None)), None, route[len(batch.lambdas) :]

@@ -136,6 +136,11 @@ class Subproblem:
         self._recyclable: Columns | None = replacing._columns if replacing else None
 
     @property
+    def is_screened(self) -> bool:
+        """Whether columns are left out, so that a scan will need the slopes."""
+        return len(self.index) < len(self.problem.all_columns)
+
+    @property
     def columns(self) -> Columns:
         if self._columns is None:
             self._columns, self._recyclable = self.sample.columns(self.index, replacing=self._recyclable), None

@@ -35,8 +35,12 @@ def solve_one(problem: Problem, lam: float) -> tuple[Problem, Batch, Indices]:
 
 
 class Solver:
-    def __init__(self, problem: Problem) -> None:
-        """Fits the unpenalised columns, which gives the solution for every large λ."""
+    def __init__(self, problem: Problem, *, in_full: bool = False) -> None:
+        """Fits the unpenalised columns, which gives the solution for every large λ.
+
+        A caller that reads its paths `in_full` may get them in one batch.
+        """
+        self._in_full = in_full
         self._top, self.aliased = fit_unpenalised(problem, problem.penalty.unpenalised)
         if len(self.aliased):
             problem = problem.pinning(self.aliased)
@@ -102,7 +106,7 @@ class Solver:
                 yield batch
         if len(lambdas):
             screen = self._screen and self._screen.at_level(self.lambda_max)
-            yield from follow(self.problem, start, screen, lambdas)
+            yield from follow(self.problem, start, screen, lambdas, in_full=self._in_full)
 
     @staticmethod
     def _repeated(sub: Subproblem, solution: Batch, found: Evaluation, lambdas: Floats) -> Batch:
