@@ -221,7 +221,10 @@ def check_model(trial, model, *, is_thorough):
         rival = judged_as(model, rival)
         excess = (problem.oracle.objective(model) - problem.oracle.objective(rival)) / model.schema.recipe.null_loss
     else:
-        excess = problem.oracle.excess(model, steps=25 if trial.is_large else 60) if problem.oracle.null else 0
+        known, excess = problem.oracle, 0
+        if known.null:  # bounds can force an objective so large that its last bit is over `tol`
+            last_bits = 1e-15 * known.value(model.lam, model.intercept, model.coef) / known.null
+            excess = known.excess(model, steps=25 if trial.is_large else 60) - last_bits
     require(excess <= trial.tol, f"the objective exceeds its optimum by {excess:.3g} {at}")
 
 
