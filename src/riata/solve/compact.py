@@ -22,7 +22,7 @@ from riata.solve.problem import DOUBTFUL_KKT, Problem, Subproblem
 
 _ROOM = 424  # columns; past this, two threads and the n × n form come into their own
 _MOST_LAMBDAS = 128
-_WORK_FOR_TWO = 1e6  # entries of X, from which two followers outside the folds take every other λ
+_WORK_FOR_TWO = 3e6  # entries of X under least squares, from which two followers outside the folds take every other λ
 
 
 def compact_path(problem: Problem, start: Batch, route: Floats) -> Iterable[Batch] | None:
@@ -33,7 +33,7 @@ def compact_path(problem: Problem, start: Batch, route: Floats) -> Iterable[Batc
         return None
     if 2 * len(start.columns) >= _ROOM or not sample.design.is_compact:
         return None
-    work = sample.design.n_rows * sample.design.n_columns * (1 if sample.family.is_least_squares else 3)
+    work = sample.design.n_rows * sample.design.n_columns * (1 if sample.family.is_least_squares else 8)
     if not problem.is_reported or work < _WORK_FOR_TWO or len(route) > _MOST_LAMBDAS:
         return _Follower(problem, start).follow(route)
     halves = sample.workers.map(lambda k: next(_Follower(problem, start).follow(route[k::2])), (0, 1))
