@@ -134,3 +134,12 @@ def test_a_lane_that_backs_off_costs_the_others_no_steps(monkeypatch):
     assert riata.fit_path(X, y, family="binomial", lambdas=8).converged.all()
     assert (False, False) in repeats, "no lane backed off"
     assert (True, False) not in repeats
+
+
+def test_two_compact_followers_hand_over_unpenalised_columns_that_rest_at_a_bound(monkeypatch):
+    monkeypatch.setattr(compact, "_ROOM", 130)
+    monkeypatch.setattr(compact, "_WORK_FOR_TWO", 0)
+    X, y = simulate("gaussian", 150, 600, signals=100)
+    is_free = np.arange(600) >= 560
+    options = {"penalty_factor": 1.0 * ~is_free, "lower": np.where(is_free, 0, -np.inf)}
+    assert worst_kkt(riata.fit_path(X, y, **options), X, y, **options) <= 1e-9

@@ -36,13 +36,14 @@ def joined(batches: Iterable[Batch], most_entries: int) -> Iterator[Batch]:
         yield as_one(held)
 
 
-def as_one(batches: list[Batch]) -> Batch:
+def as_one(batches: list[Batch], *kept: Indices) -> Batch:
+    """On the columns that they use, and any that must be `kept`."""
     if len(batches) == 1:
         return batches[0]
     lambdas, columns, _, *facts = zip(*batches, strict=True)
     used = [batch.points.any(axis=0) | (np.arange(1 + len(batch.columns)) == 0) for batch in batches]
     chosen = [index[is_used[1:]] for index, is_used in zip(columns, used, strict=True)]
-    union = np.unique(np.concatenate(chosen))
+    union = np.unique(np.concatenate([*chosen, *kept]))
     points, start = np.zeros((sum(map(len, lambdas)), 1 + len(union))), 0
     for batch, index, is_used in zip(batches, chosen, used, strict=True):
         rows = points[start : (start := start + len(batch.lambdas))]

@@ -39,7 +39,7 @@ def compact_path(problem: Problem, start: Batch, route: Floats) -> Iterable[Batc
     halves = sample.workers.map(lambda k: next(_Follower(problem, start).follow(route[k::2])), (0, 1))
     even, odd = (len(half.lambdas) for half in halves)
     places = np.arange(min(2 * even, 2 * odd + 1))
-    return [as_one(halves).select(places // 2 + even * (places % 2))]
+    return [as_one(halves, start.columns).select(places // 2 + even * (places % 2))]
 
 
 class _Follower:
