@@ -193,9 +193,11 @@ class FreshCurvature(ABC):
 
     gives_way = False
     """Whether a failure ends the batch, because another method will take over."""
+    _found: Any
+    """What `Loss.at` gave for the point last evaluated."""
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        run = start_run(sub, lambdas, history)
+        run, slopes = start_run(sub, lambdas, history), []
         run.ledger[:HISTORY, LOSS] = self.evaluate(history.points[-1])
         for row in range(HISTORY, len(run.ledger)):
             self.begin(run, row)
@@ -207,15 +209,13 @@ class FreshCurvature(ABC):
                 if self.gives_way:
                     return outcome(run)._replace(evaluation=None)
                 run.ledger[row, LOSS] = self.evaluate(run.vectors[POINT, row])
-            self.end()
-        return outcome(run)
+            slopes.append(self._found.slopes[0])
+        points, converged, found = outcome(run)
+        return Solved(points, converged, found and found._replace(slopes=np.array(slopes)))
 
     def begin(self, run: Run, row: int) -> None:
         """Sets the first trial point of `row`."""
         newton.extrapolate(run, getattr(run.terms, "terms", run.terms), row, row - 1)
-
-    def end(self) -> None:  # noqa: B027 (optional)
-        """Called when the point last evaluated is its row's answer."""
 
     @abstractmethod
     def evaluate(self, point: Floats) -> float:

@@ -45,12 +45,8 @@ class _Run(FreshCurvature):
         self._included = np.zeros(design.n_columns)  # the weight with which each column is in the kernel
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        self._sub, self._slopes = sub, list[Floats]()
-        points, converged, found = super().solve(sub, lambdas, history)
-        return Solved(points, converged, found and found._replace(slopes=np.array(self._slopes)))
-
-    def end(self) -> None:
-        self._slopes.append(self._found.slopes[0])
+        self._sub = sub
+        return super().solve(sub, lambdas, history)
 
     def evaluate(self, point: Floats) -> float:
         self._found = self._sub.sample.loss.at(self._sub.columns.times(point[None]))

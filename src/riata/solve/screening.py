@@ -47,7 +47,7 @@ class Screen:
         """
         problem, penalty, lambdas = self._problem, self._problem.penalty, self._lambdas[:, None]
         bounds = penalty.entry_bounds(*self._scan)
-        bounds[batch.columns[penalty.are_whole(batch.columns)] if penalty.is_blockwise else batch.columns] = 0
+        bounds[batch.columns[penalty.are_whole(batch.columns)]] = 0
         if not len(doubtful := (bounds > 1).nonzero()[0]):
             return len(lambdas)
         levels = penalty.entry_level(self.gradients(doubtful), doubtful)

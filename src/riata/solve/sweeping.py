@@ -136,16 +136,12 @@ class Sweeping(FreshCurvature):
         self._is_weighed = False
 
     def solve(self, sub: Subproblem, lambdas: Floats, history: History) -> Solved:
-        self._sweeps_left, self._slopes = 4 * self._budget, list[Floats]()
-        points, converged, found = super().solve(sub, lambdas, history)
-        return Solved(points, converged, found and found._replace(slopes=np.array(self._slopes)))
+        self._sweeps_left = 4 * self._budget
+        return super().solve(sub, lambdas, history)
 
     def begin(self, run: Run, row: int) -> None:
         super().begin(run, row)
         self._sweeps_left, self._is_solved = max(self._sweeps_left, 0) + self._budget, False
-
-    def end(self) -> None:
-        self._slopes.append(self._found.slopes[0])
 
     def evaluate(self, point: Floats) -> float:
         self._found = self.sub.sample.loss.at(self.sub.columns.times(point[None]))
